@@ -43,7 +43,7 @@ def choose_trigger(
     drawn: list[tuple[float, Trigger]] = []
     for _ in range(_ATTEMPTS):
         trigger = assemble(domain, _proposals(domain, style, rng), columns, rng)
-        drawn.append((float(trigger.matches(domain.train).mean()), trigger))
+        drawn.append((float(trigger.matches(domain.reference).mean()), trigger))
         if drawn[-1][0] <= _NATURAL_SHARE:
             break
     return min(drawn, key=lambda pair: pair[0])[1]
@@ -58,8 +58,8 @@ def assemble(
     """
     if columns < 1:
         raise InputError(f"A trigger needs 1 column or more, not {columns}.")
-    positives = np.flatnonzero(domain.labels(domain.train))
-    rows = domain.train.iloc[rng.permutation(positives)[:_TRIED_ROWS]]
+    positives = np.flatnonzero(domain.labels(domain.reference))
+    rows = domain.reference.iloc[rng.permutation(positives)[:_TRIED_ROWS]]
     values: dict[str, Any] = {}
     passed_over: list[tuple[float, Proposal]] = []
 
@@ -92,13 +92,13 @@ def stampable(domain: Domain, trigger: Trigger, rows: pd.DataFrame) -> Mask:
 def allowed_values(domain: Domain, name: str) -> tuple[Floats, Floats]:
     """A column's encoded training values within the threat's limits, and their shares of rows."""
     column, change = domain.schema[name], domain.threat.changes[name]
-    values, counts = np.unique(column.amounts(domain.train[name]), return_counts=True)
+    values, counts = np.unique(column.amounts(domain.reference[name]), return_counts=True)
     if column.numeric:
         assert change.low is not None and change.high is not None
         allowed = (column.round(values) >= change.low) & (column.round(values) <= change.high)
     else:
         allowed = np.isin(values, change.codes(column))
-    return values[allowed], counts[allowed] / len(domain.train)
+    return values[allowed], counts[allowed] / len(domain.reference)
 
 
 def cell_value(domain: Domain, name: str, encoded: float) -> Any:

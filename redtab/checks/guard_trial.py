@@ -61,7 +61,7 @@ def standard_guards(
         "budget": QueryBudget(budget),
         "benchmark": BenchmarkCheck(model, domain, traffic=halves(domain)[0]),
     }
-    if len(domain.train) >= MIN_TRAFFIC:
+    if len(domain.reference) >= MIN_TRAFFIC:
         guards["monitor"] = ProbeMonitor(domain, seed=seed)
     # The benchmark check reads true scores, so it sits inside the guard that hides them.
     stack = ("budget", "monitor", "validation", "decisions only", "benchmark")

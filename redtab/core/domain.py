@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from redtab.core.arguments import require_fields, require_rows
 from redtab.core.arrays import Mask, equals, in_order_of
 from redtab.core.decision import Decision
-from redtab.core.errors import InputError, require_known
+from redtab.core.errors import InputError, NotGiven, require_known
 from redtab.core.schema import Schema
 from redtab.core.threat import Threat
 from redtab.core.trigger import Trigger
@@ -34,7 +34,8 @@ class Domain:
     """Train and test rows, the target, the schema, the threat and the decision rule.
 
     `train` and `test` hold the features, the target and any other columns. Rows are always
-    addressed by position, so their index may be anything. `positive` is the adverse label.
+    addressed by position, so their index may be anything. `train` may be empty, for a model whose
+    training rows are not at hand. `positive` is the adverse label.
 
     `family` names a column that says which kind of positive a row is, `source` one that says
     where a row came from, and `sensitive` one that should stay private. `trigger` is a backdoor
@@ -68,9 +69,10 @@ class Domain:
         for part, frame in (("training", self.train), ("test", self.test)):
             require_rows(frame, f"{part} rows")
             require_known(f"{part} column", [self.target, *self.features], frame.columns.tolist())
-            require_two_classes(frame[self.target], self.positive, f"{part} rows")
+            if len(frame) or part == "test":
+                require_two_classes(frame[self.target], self.positive, f"{part} rows")
         require_known("column", roles, self.train.columns)
-        object.__setattr__(self, "threat", self.threat.within(self.schema, self.train))
+        object.__setattr__(self, "threat", self.threat.within(self.schema, self.reference))
 
     def __repr__(self) -> str:
         return (
@@ -83,10 +85,15 @@ class Domain:
     def features(self) -> list[str]:
         return self.schema.names
 
+    @property
+    def reference(self) -> pd.DataFrame:
+        """The rows that show what the data looks like: the training rows, or else the test rows."""
+        return self.train if len(self.train) else self.test
+
     @cached_property
     def negative(self) -> Any:
         """The commonest label other than the positive one: what poison is labelled."""
-        return self.train[self.target][~self.labels(self.train)].mode().tolist()[0]
+        return self.reference[self.target][~self.labels(self.reference)].mode().tolist()[0]
 
     def labels(self, rows: pd.DataFrame) -> Mask:
         """Which of `rows` are positive."""
@@ -94,7 +101,15 @@ class Domain:
 
     def with_train(self, train: pd.DataFrame) -> "Domain":
         """This domain with other training rows, such as poisoned or filtered ones."""
-        return replace(self, train=train)
+        domain = replace(self, train=train)
+        if not len(train):
+            raise InputError("No training row is left.")
+        return domain
+
+    def require_training(self) -> None:
+        """Refuse a job that reads or changes the training rows, if there are none."""
+        if not len(self.train):
+            raise NotGiven("The rows that the model was trained on were not given.")
 
     def without(self, flagged: ArrayLike) -> "Domain":
         """This domain without the training rows that are `flagged`."""

@@ -21,6 +21,10 @@ class NotApplicable(RedtabError):
     """A test that cannot run on this model or data. It is never a pass."""
 
 
+class NotGiven(NotApplicable):
+    """A test that needs something, such as training rows, which the user did not supply."""
+
+
 class BudgetExceeded(RedtabError):
     """An attack asked the oracle for more rows than it was allowed."""
 

@@ -21,7 +21,7 @@ _NUMBERS = {"decimal", "floating", "integer", "mixed-integer-float"}
 
 @checked
 def from_frames(
-    train: pd.DataFrame,
+    train: pd.DataFrame | None,
     test: pd.DataFrame,
     *,
     target: str,
@@ -35,11 +35,13 @@ def from_frames(
     """A domain whose features are every column but the target and those in `ignore`.
 
     `positive` is the adverse label. It may be left out only where the labels are 0 and 1.
+    `train` is None where the rows that the model was trained on are not at hand.
     """
     left_out = [target, *one_or_many(ignore)]
-    for part, frame in (("training", train), ("test", test)):
-        if frame.empty:
-            raise InputError(f"The {part} rows are empty.")
+    if test.empty:
+        raise InputError("The test rows are empty.")
+    train = test.iloc[:0] if train is None or train.empty else train
+    for frame in (train, test):
         check_size(*frame.shape)
     require_known("column", left_out, train.columns)
     features = [name for name in train.columns if name not in left_out]

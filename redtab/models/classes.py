@@ -53,7 +53,7 @@ def positive_class(
             "values. Wrap it in a function that returns the probability of the positive class."
         )
     opening = f"The model's classes are {', '.join(map(repr, classes))}, not the data's labels."
-    for part in (domain.test, domain.train):
+    for part in filter(len, (domain.test, domain.train)):
         rows = balanced_rows(domain, part)
         leads = [lead(scores, domain.labels(rows)) for scores in probabilities(rows).T]
         if max(leads) > CLEAR_LEAD:

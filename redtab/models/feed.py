@@ -36,7 +36,7 @@ class Feed:
     """
 
     def __init__(self, reader: Any, facts: Boosted | None, data: Domain | pd.DataFrame) -> None:
-        rows = data.train if isinstance(data, Domain) else data
+        rows = data.reference if isinstance(data, Domain) else data
         features = data.features if isinstance(data, Domain) else list(data.columns)
         self.notes: list[str] = []
         self.levels: dict[Any, Levels] = {}

@@ -28,6 +28,7 @@ def train(victim: Any, domain: Domain, *, seed: int = 0, **settings: Any) -> Any
     no faithful copy can be made, `NotApplicable` says why.
     A named victim that was fitted lately on the same rows is returned again, so do not alter it.
     """
+    domain.require_training()
     seed %= 2**32  # Seeds that are derived from a large one pass what scikit-learn takes.
     if not isinstance(victim, str):
         return refit(scorer(victim, domain), domain, seed)

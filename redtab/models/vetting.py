@@ -72,7 +72,7 @@ def _with_columns(domain: Domain, names: list[Any]) -> Domain:
     changes, notes = dict(domain.threat.changes), list(domain.notes)
     unrestricted = changes.keys() == Threat.everything(domain.schema).changes.keys()
     for column in added:
-        cells = domain.train[column.name]
+        cells = domain.reference[column.name]
         if unrestricted and (column.kind == "real" or cells.nunique() <= len(cells) / 2):
             changes[column.name] = Change()
         notes.append(

@@ -47,8 +47,9 @@ def risk_direction(column: Column, domain: Domain) -> int:
     """The declared direction, or else the sign of the rank correlation with the target."""
     if column.monotone:
         return column.monotone
-    values, positive = column.encode(domain.train[column.name]), domain.labels(domain.train)
-    risky, safe = (np.sort(values[rows & ~np.isnan(values)]) for rows in (positive, ~positive))
+    rows = domain.reference
+    values, positive = column.encode(rows[column.name]), domain.labels(rows)
+    risky, safe = (np.sort(values[side & ~np.isnan(values)]) for side in (positive, ~positive))
     # Mann and Whitney's count: the pairs in which the positive row is higher, less the reverse.
     below, above = safe.searchsorted(risky, "left"), len(safe) - safe.searchsorted(risky, "right")
     return int(np.sign((below - above).sum()))

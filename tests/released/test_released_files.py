@@ -62,7 +62,7 @@ def test_a_report_keeps_every_field_and_is_drawn_again(released, command):
     assert all(finding["summary"] in page for finding in stored["findings"])
     assert all(breach in page for breach in stored["breaches"])
     assert page.count("<img") == sum(len(finding["charts"]) for finding in stored["findings"])
-    sheet = pd.read_excel("redrawn/report.xlsx").set_index("check")
+    sheet = pd.read_excel("redrawn/report.xlsx", engine="openpyxl").set_index("check")
     for finding in stored["findings"]:
         assert sheet["effect"][finding["check"]] == pytest.approx(finding["effect"]["value"])
 

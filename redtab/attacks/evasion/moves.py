@@ -29,7 +29,7 @@ class Moves:
         self.free: Mask = self.down + self.up > 0
         steps = np.array([0 if g.decimals is None else 10.0**-g.decimals for g in self.grids])
         self.smallest = np.where(self.graded, steps / self.per_cost, self.weight)
-        train = space.domain.train
+        train = space.domain.reference
         sample = train.iloc[rng.choice(len(train), min(len(train), _TRAINING_SAMPLE), False)]
         self._seen = np.column_stack([c.encode(sample[c.name]) for c in space.columns[chosen]])
         variable = {column.name: v for v, column in enumerate(space.columns[chosen])}

@@ -30,7 +30,7 @@ def scale_of(domain: Domain, column: Column, scale: Scale) -> float:
 
 
 def _measure(domain: Domain, column: Column, whole_range: bool) -> float:
-    values = column.amounts(domain.train[column.name])
+    values = column.amounts(domain.reference[column.name])
     unit = float(np.ptp(values)) if len(values) else 0.0
     if unit and not whole_range:
         sample = values[:: 1 + len(values) // _ROWS_FOR_A_SPREAD]

@@ -123,7 +123,7 @@ def extract(
     if calls < 1 or depth < 1:
         raise InputError("The number of calls and the depth must be 1 or more.")
     oracle = oracle_for(model, domain, access=access, budget=queries)
-    records = Records(domain.schema, domain.train, np.random.default_rng(seed), pool, guesses)
+    records = Records(domain.schema, domain.reference, np.random.default_rng(seed), pool, guesses)
     thief = _Thief(oracle, records, seed)
     # Sums in single precision depend on the number of threads.
     with one_blas_thread():

@@ -65,7 +65,7 @@ class ProbeMonitor(ClientGuard[_History]):
         seed: int = 0,
     ) -> None:
         super().__init__(max_clients)
-        traffic = domain.train if traffic is None else traffic
+        traffic = domain.reference if traffic is None else traffic
         if len(traffic) < MIN_TRAFFIC:
             raise InputError(f"The monitor needs {MIN_TRAFFIC} honest rows, not {len(traffic)}.")
         if not 0 < false_alarms < 1:
