@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from python_calamine import CellError
 
 from redtab.core.errors import InputError
 from redtab.domains.description import Description
 from redtab.domains.reading.delimited import as_utf8
 from redtab.domains.reading.table import is_parquet, read_table, unpack
 from redtab.domains.reading.workbook import is_workbook, stored_cells
-from redtab.report.workbook import table_workbook
+from redtab.report.text import xml_safe
 
 
 def without_rows(stated: Description, rows: pd.Index) -> tuple[str, bytes]:
@@ -30,7 +33,7 @@ def without_rows(stated: Description, rows: pd.Index) -> tuple[str, bytes]:
         return ".parquet", _parquet(data, rows)
     if is_workbook(data):
         cells = enumerate(stored_cells(data, sheet)[0], start=1)
-        return ".xlsx", table_workbook(row for number, row in cells if number not in dropped)
+        return ".xlsx", _workbook(row for number, row in cells if number not in dropped)
     suffix = source.suffix if data is original else ".csv"
     return suffix, _text(data, stated, rows)
 
@@ -46,6 +49,32 @@ def _parquet(data: bytes, rows: pd.Index) -> bytes:
         table = pa.Table.from_pandas(table.to_pandas(), preserve_index=True)
     parquet.write_table(table.filter(kept), stream)
     return stream.getvalue()
+
+
+def _workbook(rows: Iterable[list[Any]]) -> bytes:
+    book, stream = Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet()
+    for row in rows:
+        sheet.append([_cell(sheet, value) for value in row])
+    book.save(stream)
+    return stream.getvalue()
+
+
+def _cell(sheet: Any, value: Any) -> Any:
+    if isinstance(value, str):
+        cell = WriteOnlyCell(sheet, xml_safe(value))
+        # The prefix keeps the cell from becoming a formula, even after someone edits it.
+        cell.data_type, cell.quotePrefix = "s", True
+    elif isinstance(value, CellError):
+        cell = WriteOnlyCell(sheet, xml_safe(value.value))
+        cell.data_type = "e"
+    elif type(value) in (int, float):
+        # openpyxl would write 16 digits, and a float may need 17.
+        cell = WriteOnlyCell(sheet, repr(value).removesuffix(".0"))
+        cell.data_type = "n"
+    else:
+        cell = WriteOnlyCell(sheet, value)
+    return cell
 
 
 def _text(data: bytes, stated: Description, rows: pd.Index) -> bytes:

@@ -7,7 +7,6 @@ from typing import Any
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font
-from python_calamine import CellError
 
 from redtab.core.estimates import Estimate
 from redtab.core.finding import Finding
@@ -46,19 +45,6 @@ def workbook(facts: Iterable[tuple[str, Any]], findings: Sequence[Finding]) -> b
         for column in sheet.columns:
             longest = max(len(cell.value) if cell.data_type == "s" else 0 for cell in column)
             sheet.column_dimensions[column[0].column_letter].width = min(max(longest + 2, 12), 70)
-    return _saved(book)
-
-
-def table_workbook(rows: Iterable[Sequence[Any]]) -> bytes:
-    """One plain sheet, of any length."""
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet()
-    for row in rows:
-        sheet.append([_cell(sheet, value) for value in row])
-    return _saved(book)
-
-
-def _saved(book: Any) -> bytes:
     stream = io.BytesIO()
     book.save(stream)
     return stream.getvalue()
@@ -76,10 +62,6 @@ def _append(sheet: Any, values: Sequence[Any], *, bold: bool = False) -> None:
 
 
 def _cell(sheet: Any, value: Any) -> Any:
-    if isinstance(value, CellError):
-        cell = WriteOnlyCell(sheet, xml_safe(value.value))
-        cell.data_type = "e"
-        return cell
     if isinstance(value, str) or (isinstance(value, int) and abs(value) >= _LARGEST_EXACT):
         cell = WriteOnlyCell(sheet, xml_safe(str(value)))
         # The prefix keeps the cell as text even after someone edits it.
