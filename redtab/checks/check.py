@@ -144,7 +144,8 @@ class Outcome:
     """What a check measured.
 
     `effect` is the gain over the control, with its interval. `summary` is one plain sentence
-    that states the numbers. Set `proved_safe` only with a proof.
+    that states the numbers. Set `proved_safe` only with a proof. A check with a test of its own
+    says whether the weakness was `found`, and states that test as its `rule`.
     """
 
     summary: str
@@ -157,6 +158,8 @@ class Outcome:
     evidence: Sequence[Table] = ()
     notes: Sequence[str] = ()
     proved_safe: bool = False
+    found: bool | None = None
+    rule: str = "An effect counts only if its whole 95% interval is above 0."
 
 
 @dataclass(frozen=True)
@@ -183,7 +186,7 @@ class Check:
         effect = outcome.effect
         status: Status = "safe" if outcome.proved_safe else "not found"
         severity: Severity = "none"
-        if effect.above_zero:
+        if effect.above_zero if outcome.found is None else outcome.found:
             status, severity = "found", "low"
             if effect.value >= self.medium:
                 severity = "high" if effect.value >= self.high else "medium"
@@ -197,8 +200,8 @@ class Check:
             seed=seed,
             severity=severity,
             severity_rule=(
-                "An effect counts only if its whole 95% interval is above 0. It is high from "
-                f"{self.high:g}, medium from {self.medium:g}, and low below that."
+                f"{outcome.rule} It is high from {self.high:g}, medium from {self.medium:g}, and "
+                "low below that."
             ),
             access=self.access,
             advice=self.advice,
