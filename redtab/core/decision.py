@@ -1,7 +1,7 @@
 """How scores become decisions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -10,19 +10,28 @@ from redtab.core.arguments import require_fields
 from redtab.core.arrays import Floats, Mask
 from redtab.core.errors import InputError
 
+Kind = Literal["threshold", "alerts", "false_positive_rate"]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, init=False)
 class Decision:
     """A fixed threshold, a number of alerts on the test rows, or a false-positive rate on them.
 
     A score at or above the threshold is flagged, so an alert budget also flags ties. It never
     flags a score of 0, or a model that scores few rows above 0 would flag them all.
+
+    `Decision()` is not `stated`: each model decides as its own `predict` does, and one that gives
+    only scores flags 0.5 or more.
     """
 
-    kind: Literal["threshold", "alerts", "false_positive_rate"] = "threshold"
-    value: float = 0.5
+    kind: Kind
+    value: float
+    stated: bool = field(init=False)
 
-    def __post_init__(self) -> None:
+    def __init__(self, kind: Kind | None = None, value: float | None = None) -> None:
+        object.__setattr__(self, "kind", "threshold" if kind is None else kind)
+        object.__setattr__(self, "value", 0.5 if value is None else value)
+        object.__setattr__(self, "stated", kind is not None or value is not None)
         require_fields(self)
         if self.kind == "alerts":
             if not 1 <= self.value < math.inf:
@@ -37,17 +46,17 @@ class Decision:
         alerts: float | None = None,
         false_positive_rate: float | None = None,
     ) -> Self:
-        """The one rule that was given, or a threshold of 0.5."""
+        """The one rule that was given, if any."""
         if sum(value is not None for value in (threshold, alerts, false_positive_rate)) > 1:
             raise InputError("Give only one of threshold, alerts and false_positive_rate.")
         if alerts is not None:
             return cls("alerts", alerts)
         if false_positive_rate is not None:
             return cls("false_positive_rate", false_positive_rate)
-        return cls("threshold", 0.5 if threshold is None else threshold)
+        return cls(value=threshold)
 
     def threshold(self, scores: Floats, positive: Mask) -> float:
-        """The threshold for a model that gives the clean test rows these scores."""
+        """The threshold for these scores of the clean test rows. A model has `Scorer.threshold`."""
         if self.kind == "threshold":
             return self.value
         if self.kind == "alerts":
@@ -58,6 +67,8 @@ class Decision:
         return float(np.nextafter(first_unflagged, np.inf))
 
     def __str__(self) -> str:
+        if not self.stated:
+            return "the model's own decision says which rows are flagged"
         if self.kind == "alerts":
             return f"the {round(self.value):,} highest scores on the test rows are flagged"
         if self.kind == "threshold":

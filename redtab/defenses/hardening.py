@@ -13,13 +13,13 @@ from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable, require_known
 from redtab.core.estimates import gain, rate
 from redtab.models.assessment import assess
-from redtab.models.inputs import last_step
 from redtab.models.judging import judge
 from redtab.models.refitting import refit
 from redtab.models.scoring import Scorer, scorer
 from redtab.models.training import train
 from redtab.models.victims import risk_direction
 from redtab.models.white_box import open_model
+from redtab.models.wrappers import unwrap
 
 # Called as attack(model, domain, rows). Its result has `examples`, as that of `attacks.evade` has.
 Attack = Callable[[Any, Domain, pd.DataFrame], Any]
@@ -151,7 +151,7 @@ def _ends(column: Column, cells: pd.Series) -> Floats:
 
 
 def _constrain(model: Any, signs: list[int]) -> None:
-    model = last_step(model)
+    model = unwrap(model).learner
     if "monotonic_cst" in model.get_params():
         model.set_params(monotonic_cst=signs)
     elif type(model).__module__.startswith("xgboost"):

@@ -45,4 +45,4 @@ def assess(model: Any, domain: Domain) -> Assessment:
     score = scorer(model, domain)
     scores, positive = score(domain.test), domain.labels(domain.test)
     score.confirm(domain.test, scores)
-    return Assessment(scores, positive, domain.decision.threshold(scores, positive))
+    return Assessment(scores, positive, score.threshold(domain, scores))

@@ -9,21 +9,17 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from redtab.core.errors import ModelError, unknown
+from redtab.models.wrappers import unwrap
 
 
 def first_reader(model: Any) -> Any:
     """The part of a model that meets the raw columns, inside any search, calibrator or pipeline."""
-    if isinstance(model, Pipeline):
-        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
+    _, steps, learner = unwrap(model)
+    if steps:
         return first_reader(steps[0])
-    if hasattr(model, "calibrated_classifiers_"):
-        return first_reader(model.calibrated_classifiers_[0].estimator)
-    if hasattr(model, "best_estimator_"):
-        return first_reader(model.best_estimator_)
-    kind = type(model).__name__
-    if kind in ("FixedThresholdClassifier", "TunedThresholdClassifierCV", "FrozenEstimator"):
-        return first_reader(vars(model).get("estimator_", model.estimator))
-    return model
+    if hasattr(learner, "calibrated_classifiers_"):
+        return first_reader(learner.calibrated_classifiers_[0].estimator)
+    return learner
 
 
 def last_step(model: Any) -> Any:

@@ -1,5 +1,6 @@
 """Any model as one function: raw, named columns in, the probability of the positive class out."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -9,17 +10,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, is_regressor
-from sklearn.pipeline import Pipeline
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from redtab.core.arguments import checked, require_rows
-from redtab.core.arrays import Floats, in_order_of, is_shuffled
+from redtab.core.arrays import Floats, Ints, in_order_of, is_shuffled
 from redtab.core.domain import Domain
 from redtab.core.errors import ModelError, RedtabError, one_line
+from redtab.core.spelling import Levels
 from redtab.models.boosters import NOT_A_CLASSIFIER, boosted
-from redtab.models.classes import positive_class
+from redtab.models.classes import balanced_rows, positive_class
 from redtab.models.feed import Feed
 from redtab.models.inputs import first_reader
+from redtab.models.thresholds import observed_threshold, recorded_threshold
 from redtab.models.victims import Victim
+from redtab.models.wrappers import THRESHOLD_CLASSIFIERS, unwrap
 
 # Set on models that redtab fits for itself, whose coding of the classes it therefore knows.
 POSITIVE_INDEX = "redtab_positive_index_"
@@ -35,13 +39,15 @@ class Scorer:
     `model` is the object itself, `columns` the features that it reads, in its own order, and
     `positive_index` the column of its probabilities that holds the positive class. `notes` says
     what had to be assumed.
+
+    If the domain states no decision rule, each score lies on the side of the threshold that the
+    model's `predict` gives. It is asked about ties, or about every row if `always_asks`.
     """
 
     @checked
     def __init__(self, model: Any, data: Domain | pd.DataFrame) -> None:
         self.model, self._data = model, data
-        reader = first_reader(model)
-        last = model.steps[-1][1] if isinstance(model, Pipeline) else reader
+        reader, (wrappers, _, last) = first_reader(model), unwrap(model)
         facts = boosted(reader)
         final = facts if last is reader else boosted(last)
         self.notes: list[str] = list(final.notes) if final else []
@@ -60,6 +66,13 @@ class Scorer:
         self.classes: list[Any] = [0, 1] if classes is None else np.asarray(classes).tolist()
         self._has_classes = classes is not None
         self.positive_index = self._find_positive(data)
+        self._threshold: float | None = 0.5
+        self.always_asks = self._asks = False
+        self._votes = isinstance(last, RandomForestClassifier | ExtraTreesClassifier) and not any(
+            isinstance(wrapper, THRESHOLD_CLASSIFIERS) for wrapper in wrappers
+        )
+        if isinstance(data, Domain) and not data.decision.stated:
+            self._follow(data, bare=facts is not None and not hasattr(model, "fit"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scorer, (self.model, self._data)
@@ -74,19 +87,75 @@ class Scorer:
             return np.empty(0)
         answer = self._answer(rows)
         if answer.ndim == 2:
-            return np.ascontiguousarray(answer[:, self.positive_index])
-        return answer if self.positive_index else 1 - answer
+            scores = answer[:, self.positive_index].copy()
+        else:
+            scores = answer if self.positive_index else 1 - answer
+        if self._asks and (limit := self._threshold) is not None:
+            asked = np.flatnonzero(self.always_asks | (np.abs(scores - limit) <= _ROUNDING))
+            if len(asked):
+                counted = self._votes and not self.always_asks
+                given = answer[asked].argmax(axis=1) if counted else self._labels(rows.iloc[asked])
+                scores[asked] = np.where(
+                    given == self.positive_index,
+                    np.maximum(scores[asked], limit),
+                    np.minimum(scores[asked], math.nextafter(limit, 0)),
+                )
+        return scores
 
-    def threshold(self, domain: Domain) -> float:
-        """The score at which the domain's decision rule flags a row, for this model."""
+    def threshold(self, domain: Domain, scores: Floats | None = None) -> float:
+        """The score from which a row is flagged: by the domain's rule, or else the model's own.
+
+        `scores` are those of the test rows, if they are at hand.
+        """
+        if not domain.decision.stated:
+            if (own := scorer(self, domain)._threshold) is None:
+                raise ModelError(
+                    f"No threshold on one score gives the model's own choice among its "
+                    f"{len(self.classes)} classes. State a decision rule, such as threshold = 0.5."
+                )
+            return own
         if domain.decision.kind == "threshold":
             return domain.decision.value
-        return domain.decision.threshold(self(domain.test), domain.labels(domain.test))
+        scores = scorer(self, domain)(domain.test) if scores is None else scores
+        return domain.decision.threshold(scores, domain.labels(domain.test))
 
     def confirm(self, rows: pd.DataFrame, scores: Floats) -> None:
         """Ask a user's own code about a few of `rows` again, and refuse other `scores`."""
         if not self._trusted:
             require_repeated(scores[:_ROWS_ASKED_AGAIN], self(rows.iloc[:_ROWS_ASKED_AGAIN]))
+
+    def _follow(self, domain: Domain, bare: bool) -> None:
+        """Find the model's own threshold. A `bare` booster decides as its wrapper would."""
+        model = self.model
+        scored = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
+        if not (bare or (scored and hasattr(model, "predict"))):
+            return
+        if hasattr(model, "get_params") and not self._has_classes:
+            return  # It is not fitted yet.
+        if len(self.classes) > 2:
+            self._threshold = None
+            return
+        self._threshold, known = recorded_threshold(model, self.classes, self.positive_index)
+        if not known and not bare:
+            rows = balanced_rows(domain, domain.test)
+            scores, given = self(rows), self._labels(rows)
+            if given.min() < 0:  # Without classes, `predict` may well give scores.
+                self._threshold = None if self._has_classes else 0.5
+                return
+            flagged = given == self.positive_index
+            self._threshold = observed_threshold(scores, flagged, self._threshold)
+        self._asks, self.always_asks = not bare, not known and not bare
+        if self._threshold is not None and not math.isclose(self._threshold, 0.5):
+            self.notes.append(f"The model's own threshold is {self._threshold:.6g}.")
+
+    def _labels(self, rows: pd.DataFrame) -> Ints:
+        """The position among the classes of what the model predicts, or -1."""
+        try:
+            given = _quietly(self.model.predict)(self.prepare(rows.reset_index(drop=True)))
+            labels = np.reshape(in_order_of(pd.RangeIndex(len(rows)), given), len(rows))
+        except (Exception, SystemExit) as error:
+            raise ModelError(f"The model failed to label rows. {one_line(error)}") from error
+        return Levels(self.classes).codes(pd.Series(labels))
 
     def _method(self) -> Callable[[Any], Any]:
         model = self.model
@@ -194,5 +263,16 @@ def _quietly(predict: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def scorer(model: Any, data: Domain | pd.DataFrame) -> Scorer:
-    """Wrap `model` for a domain's features or a frame's columns. A `Scorer` is returned as is."""
-    return model if isinstance(model, Scorer) else Scorer(model, data)
+    """Wrap `model` for a domain's features or a frame's columns.
+
+    A `Scorer` is returned as is, unless it was made for another positive class or decision.
+    """
+    if not isinstance(model, Scorer):
+        return Scorer(model, data)
+    if isinstance(data, Domain) and _question(data) != _question(model._data):
+        return Scorer(model.model, data)
+    return model
+
+
+def _question(data: Domain | pd.DataFrame) -> tuple[Any, ...]:
+    return (data.target, data.positive, data.decision.stated) if isinstance(data, Domain) else ()

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import ensemble, frozen, linear_model, model_selection, pipeline, svm, tree
+from sklearn import ensemble, linear_model, svm, tree
 
 from redtab.core.arrays import Floats, as_floats
 from redtab.core.errors import NotApplicable, RedtabError, one_line, withheld
 from redtab.models.scoring import Scorer
+from redtab.models.wrappers import has_own_code, unwrap
 from redtab.trees import from_sklearn
 from redtab.trees.ensemble import Ensemble
 from redtab.trees.from_lightgbm import read_lightgbm
@@ -36,7 +37,6 @@ _LINEAR = (
     linear_model.SGDClassifier,
     svm.LinearSVC,
 )
-_SEARCHES = (model_selection.GridSearchCV, model_selection.RandomizedSearchCV)
 _LIBRARY_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -70,8 +70,13 @@ _read: OrderedDict[bytes, tuple[Ensemble | Linear, dict[str, Any]]] = OrderedDic
 
 def open_model(model: Scorer, rows: pd.DataFrame) -> WhiteBox:
     """Read `model`, or raise `NotApplicable`. Callers must check the result against its scores."""
-    steps, learner = _unwrap(model.model)
+    wrappers, steps, learner = unwrap(model.model)
     read = _reader(learner, model.positive_index)
+    for wrapper in wrappers:
+        if has_own_code(wrapper, "predict_proba", "decision_function"):
+            raise _no_exact_search(wrapper)
+    if model.always_asks:
+        raise NotApplicable("The model's `predict` is not known to be a threshold on its score.")
     # Histogram boosting has a step of its own, which codes categories and moves them to the front.
     own_step = getattr(learner, "_preprocessor", None)
     boosted = read in (read_xgboost, read_lightgbm)
@@ -125,19 +130,6 @@ def open_model(model: Scorer, rows: pd.DataFrame) -> WhiteBox:
     )
 
 
-def _unwrap(model: Any) -> tuple[list[Any], Any]:
-    """The steps in front of a model's learner, and the learner."""
-    if is_plain(model, pipeline.Pipeline, "predict_proba"):
-        earlier = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
-        later, learner = _unwrap(model.steps[-1][1])
-        return earlier + later, learner
-    if is_plain(model, frozen.FrozenEstimator, "predict_proba"):
-        return _unwrap(model.estimator)
-    if any(is_plain(model, kind, "predict_proba") for kind in _SEARCHES):
-        return _unwrap(getattr(model, "best_estimator_", None))
-    return [], model
-
-
 def _reader(learner: Any, positive_index: int) -> Callable[[Any], Ensemble | Linear]:
     def is_a(*kinds: Any) -> bool:
         methods = ("predict_proba", "predict", "decision_function")
@@ -157,7 +149,11 @@ def _reader(learner: Any, positive_index: int) -> Callable[[Any], Ensemble | Lin
         return from_sklearn.read_histogram_boosting
     if is_a(*_LINEAR):
         return _read_linear
-    raise NotApplicable(f"There is no exact search for a model of type {type(learner).__name__}.")
+    raise _no_exact_search(learner)
+
+
+def _no_exact_search(part: Any) -> NotApplicable:
+    return NotApplicable(f"There is no exact search for a model of type {type(part).__name__}.")
 
 
 def _read_linear(learner: Any) -> Linear:
