@@ -68,6 +68,12 @@ def rounded(values: Any, decimals: int) -> Floats:
     return np.asarray(np.where(np.isinf(nearest), values, nearest))
 
 
+def nominal(singles: Floats, decimals: int) -> Floats:
+    """The decimals that float32 values stand for: 0.1 for 0.10000000149. Others stay."""
+    nearest = rounded(singles, decimals)
+    return np.where(nearest.astype(np.float32) == singles, nearest, singles)
+
+
 def canonical(values: Floats) -> Floats:
     """Values whose bits agree wherever the values do, to be hashed: one zero, and one NaN."""
     return np.where(np.isnan(values), np.nan, values + 0.0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from redtab.core.arguments import require_fields
-from redtab.core.arrays import Floats, Mask, as_floats, rounded, storage
+from redtab.core.arrays import Floats, Mask, as_floats, nominal, rounded, storage
 from redtab.core.errors import InputError
 
 Kind = Literal["integer", "real", "category"]
@@ -54,6 +54,18 @@ class Column:
     def numeric(self) -> bool:
         return self.kind != "category"
 
+    @property
+    def blanks(self) -> tuple[float, ...]:
+        """The valid ways to give no value: each special code, and NaN if there are gaps."""
+        return (*self.special, *[math.nan] * self.gaps)
+
+    def reaching(self, ends: Iterable[float]) -> Self:
+        """This column with its range widened to hold `ends`."""
+        low, high = min([self.low, *(ends := list(ends))]), max([self.high, *ends])
+        if (low, high) == (self.low, self.high):
+            return self
+        return replace(self, low=low, high=high, skewed=self.skewed and low >= 0)
+
     @classmethod
     def infer(
         cls, cells: pd.Series, *, category: bool = False, special: tuple[float, ...] = ()
@@ -83,7 +95,8 @@ class Column:
     def encode(self, cells: pd.Series) -> Floats:
         """Cells as numbers: amounts as they are, levels by position (-1 if unknown), gaps NaN."""
         if self.numeric:
-            return as_floats(cells)
+            values, single = as_floats(cells), storage(cells.dtype) == np.float32
+            return nominal(values, self.decimals) if single and self.decimals else values
         codes, seen = pd.factorize(cells)
         positions = {level: position for position, level in enumerate(self.levels)}
         lookup = np.array([*(positions.get(level, -1) for level in seen.tolist()), np.nan])

@@ -72,6 +72,7 @@ class Domain:
             if len(frame) or part == "test":
                 require_two_classes(frame[self.target], self.positive, f"{part} rows")
         require_known("column", roles, self.train.columns)
+        object.__setattr__(self, "schema", self.threat.widen(self.schema))
         object.__setattr__(self, "threat", self.threat.within(self.schema, self.reference))
 
     def __repr__(self) -> str:
@@ -106,6 +107,16 @@ class Domain:
             raise InputError("No training row is left.")
         return domain
 
+    def with_test(self, test: pd.DataFrame) -> "Domain":
+        """This domain with other test rows, and any alert budget in proportion."""
+        decision = self.decision
+        if decision.kind == "alerts":
+            decision = Decision("alerts", max(1, decision.value * len(test) / len(self.test)))
+        return replace(self, test=test, decision=decision)
+
+    def noting(self, *notes: str) -> "Domain":
+        return replace(self, notes=(*self.notes, *notes))
+
     def require_training(self) -> None:
         """Refuse a job that reads or changes the training rows, if there are none."""
         if not len(self.train):
@@ -132,15 +143,10 @@ class Domain:
         train_rows, test_rows = self._thin(self.train, train, rng), self._thin(self.test, test, rng)
         if train_rows is self.train and test_rows is self.test:
             return self
-        decision = self.decision
-        if decision.kind == "alerts":
-            decision = Decision("alerts", max(1, decision.value * len(test_rows) / len(self.test)))
-        note = (
-            f"Sampled {len(train_rows):,} of {len(self.train):,} training rows and "
-            f"{len(test_rows):,} of {len(self.test):,} test rows."
-        )
-        notes = (*self.notes, note)
-        return replace(self, train=train_rows, test=test_rows, decision=decision, notes=notes)
+        parts = (("training", train_rows, self.train), ("test", test_rows, self.test))
+        counts = [f"{len(few):,} of {len(of):,} {name} rows" for name, few, of in parts if len(of)]
+        sampled = replace(self, train=train_rows).with_test(test_rows)
+        return sampled.noting(f"Sampled {' and '.join(counts)}.")
 
     def _thin(self, rows: pd.DataFrame, size: int | None, rng: np.random.Generator) -> pd.DataFrame:
         if size is None or len(rows) <= size:

@@ -1,8 +1,8 @@
 """Charts and tables as plain data, so that a page can be drawn again from its JSON."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -54,7 +54,8 @@ class Series:
 class Chart:
     """Lines, horizontal bars, stacked areas or a heat map.
 
-    For bars and heat maps, `x` holds names. `y_label` always names the measured value.
+    For bars and heat maps, `x` holds names. `y_label` always names the measured value. With
+    `steps`, each value holds up to the next `x`. `marks` are named places on the x axis.
     """
 
     kind: Literal["line", "bar", "stack", "heat"]
@@ -65,6 +66,8 @@ class Chart:
     log_x: bool = False
     log_y: bool = False
     y_range: tuple[float, float] | None = None
+    steps: bool = False
+    marks: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "series", tuple(self.series))

@@ -12,12 +12,12 @@ from redtab.core.schema import Violations, any_violation
 def faults(
     domain: Domain, before: pd.DataFrame, after: pd.DataFrame, edited: Iterable[str] | None = None
 ) -> tuple[Violations, Violations]:
-    """How `after` breaks the schema, and how the threat. A cell left alone is not at fault.
+    """How `after` breaks the schema, and how the threat. An old fault does not count.
 
     In a wide table, it saves time to name the only columns that were `edited`.
     """
     schema, changes, forbidden = domain.schema, domain.threat.changes, {}
-    invalid = schema.joint_violations(schema.encode(after)) if schema.joint else {}
+    invalid = schema.joint_violations(*map(schema.encode, (after, before))) if schema.joint else {}
     names = schema.names if edited is None else list(dict.fromkeys([*edited, *schema.derived]))
     # Looking up each of many columns in a frame is slower than going through it.
     olds, news = (dict(rows.items()) if edited is None else rows for rows in (before, after))

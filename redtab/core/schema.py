@@ -1,8 +1,8 @@
 """What a valid record is."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -124,13 +124,18 @@ class Schema:
         """Encoded rows with derived columns recomputed.
 
         Given the `original` rows, a derived cell is left alone unless one of its inputs changed.
+        It becomes a gap with its input, if it may be one.
         """
         matrix = matrix.copy() if self.derived else matrix
         for name, formula in self.derived.items():
             value, stale = self._evaluate(formula, matrix)
             if original is not None:
                 inputs = [self.positions[used] for used in formula.columns]
-                stale &= (matrix[:, inputs] != original[:, inputs]).any(axis=1)
+                new, old = matrix[:, inputs], original[:, inputs]
+                stale &= (new != old).any(axis=1)
+                if self[name].gaps:
+                    blanked = (np.isnan(new) & ~np.isnan(old)).any(axis=1)
+                    matrix[blanked, self.positions[name]] = np.nan
             matrix[stale, self.positions[name]] = self[name].round(value[stale].astype(np.float64))
         return matrix
 
@@ -139,28 +144,59 @@ class Schema:
         self.require_columns(frame)
         return {column.name: column.violations(frame[column.name]) for column in self.columns}
 
-    def joint_violations(self, matrix: Floats) -> Violations:
-        """For each rule, derived column and one-hot group, the encoded rows that break it."""
+    def joint_violations(self, matrix: Floats, original: Floats | None = None) -> Violations:
+        """For each rule, derived column and one-hot group, the encoded rows that break it.
+
+        Given the `original` rows, a fault that was already there is not held against an edit,
+        though a derived column or a group has to come out right once it is touched.
+        """
         found: Violations = {}
-        for rule in self.rules:
-            holds, checkable = self._evaluate(rule, matrix)
-            if holds.dtype != bool:
-                raise InputError(f"The rule {rule.text!r} must be a comparison, such as a <= b.")
-            found[f"breaks the rule {rule}"] = checkable & ~holds
-        for name, formula in self.derived.items():
-            value, checkable = self._evaluate(formula, matrix)
-            if value.dtype == object and any(isinstance(cell, str) for cell in value):
-                raise InputError(f"The formula of {name!r} must give a number, not text.")
-            stored, decimals = matrix[:, self.positions[name]], self[name].decimals
-            rounding = 0.0 if decimals is None else 0.5 * 10.0**-decimals
-            agrees = np.isclose(stored, value.astype(np.float64), rtol=1e-6, atol=rounding)
-            found[f"{name} is not {formula}"] = checkable & self[name].is_amount(stored) & ~agrees
-        for group in self.one_hot:
-            flags = np.column_stack([self._cells(name, matrix) for name in group]).astype(float)
-            exactly_one = ((flags == 1).sum(axis=1) == 1) & (flags.sum(axis=1) == 1)
-            broken = ~exactly_one & ~np.isnan(flags).all(axis=1)
-            found[f"needs exactly one of {', '.join(map(str, group))}"] = broken
+        for reason, breaks, touchable in self.constraints:
+            broken = found[reason] = breaks(matrix)
+            if original is not None and len(rows := np.flatnonzero(broken)):
+                cells = rows[:, None], [self.positions[name] for name in touchable]
+                touched = ~same(matrix[cells], original[cells]).all(axis=1)
+                broken[rows] = touched | ~breaks(original[rows])
         return found
+
+    @property
+    def constraints(self) -> list[tuple[str, Callable[[Floats], Mask], tuple[str, ...]]]:
+        """Each joint constraint's fault, its test, and the columns whose edit must mend it."""
+        return [
+            *((f"breaks the rule {r}", partial(self._breaks_rule, r), ()) for r in self.rules),
+            *(
+                (f"{name} is not {f}", partial(self._breaks_formula, name), (name, *f.columns))
+                for name, f in self.derived.items()
+            ),
+            *(
+                (
+                    f"needs exactly one of {', '.join(map(str, g))}",
+                    partial(self._breaks_group, g),
+                    g,
+                )
+                for g in self.one_hot
+            ),
+        ]
+
+    def _breaks_rule(self, rule: Expression, matrix: Floats) -> Mask:
+        holds, checkable = self._evaluate(rule, matrix)
+        if holds.dtype != bool:
+            raise InputError(f"The rule {rule.text!r} must be a comparison, such as a <= b.")
+        return np.asarray(checkable & ~holds)
+
+    def _breaks_formula(self, name: str, matrix: Floats) -> Mask:
+        value, checkable = self._evaluate(self.derived[name], matrix)
+        if value.dtype == object and any(isinstance(cell, str) for cell in value):
+            raise InputError(f"The formula of {name!r} must give a number, not text.")
+        stored, decimals = matrix[:, self.positions[name]], self[name].decimals
+        rounding = 0.0 if decimals is None else 0.5 * 10.0**-decimals
+        agrees = np.isclose(stored, value.astype(np.float64), rtol=1e-6, atol=rounding)
+        return np.asarray(checkable & self[name].is_amount(stored) & ~agrees)
+
+    def _breaks_group(self, group: tuple[str, ...], matrix: Floats) -> Mask:
+        flags = np.column_stack([self._cells(name, matrix) for name in group]).astype(float)
+        exactly_one = ((flags == 1).sum(axis=1) == 1) & (flags.sum(axis=1) == 1)
+        return np.asarray(~exactly_one & ~np.isnan(flags).all(axis=1))
 
     def violations(self, frame: pd.DataFrame) -> Violations:
         """For each reason why a record can be invalid, the rows to which it applies."""

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from statistics import median_low
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from redtab.core.arguments import require_fields
-from redtab.core.arrays import Floats, Mask
+from redtab.core.arrays import Floats, Mask, same
 from redtab.core.column import Column
 from redtab.core.errors import InputError, require_known
 from redtab.core.schema import Schema
@@ -23,7 +24,8 @@ class Change:
 
     A new amount lies within `low` to `high` (by default the training range), at most `distance`
     from the old one, in `direction`. A new level is one of `levels` (by default any). `cost`
-    weighs this column against the others. A gap or a special code is replaced only with `fill`.
+    weighs this column against the others. A missing value or a special code may be replaced
+    if `fill`. A cell may become one, where the column has such, if `blank` (by default as `fill`).
     """
 
     direction: Direction = "both"
@@ -32,7 +34,8 @@ class Change:
     distance: float = math.inf
     levels: tuple[Any, ...] | None = None
     cost: float = 1.0
-    fill: bool = False
+    fill: bool = True
+    blank: bool | None = None
 
     def __post_init__(self) -> None:
         require_fields(self)
@@ -53,6 +56,15 @@ class Change:
         high = np.where(amount, np.minimum(start + up, ceiling), ceiling if self.fill else -np.inf)
         return column.inner_bounds(low, high)
 
+    @property
+    def ends(self) -> list[float]:
+        """Those of `low` and `high` that are given."""
+        return [end for end in (self.low, self.high) if end is not None]
+
+    def blanks(self, column: Column) -> tuple[float, ...]:
+        """The missing value and the special codes that a cell may be changed to."""
+        return column.blanks if (self.fill if self.blank is None else self.blank) else ()
+
     def codes(self, column: Column) -> list[int]:
         """The positions of the levels that a category may be changed to."""
         allowed = set(column.levels if self.levels is None else self.levels)
@@ -60,12 +72,14 @@ class Change:
 
     def allows(self, column: Column, old: Floats, new: Floats) -> Mask:
         """Which of the encoded values `new` may replace `old`."""
-        if not column.numeric:
-            return np.isin(new, self.codes(column)) & (self.fill | ~np.isnan(old))
-        low, high = self.reach(column, old)
-        # A float32 column holds 0.3 as 0.30000001, which is still within a limit of 0.3.
-        stored = column.round(new)
-        return column.is_amount(new) & (stored >= low) & (stored <= high)
+        if column.numeric:
+            (low, high), amount = self.reach(column, old), column.round(new)
+            allowed = column.is_amount(new) & (amount >= low) & (amount <= high)
+        else:
+            allowed = np.isin(new, self.codes(column))
+        for blank in self.blanks(column):
+            allowed |= same(new, np.array(blank))
+        return allowed & (self.fill | column.is_amount(old))
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,28 @@ class Threat:
         """Every column may change, in both directions."""
         return cls({name: Change() for name in schema.names if name not in schema.derived})
 
+    @property
+    def typical_cost(self) -> float:
+        """The median weight of a column."""
+        return median_low([change.cost for change in self.changes.values()] or [1.0])
+
+    def normalized(self) -> "Threat":
+        """This threat with weights relative to the `typical_cost`, whatever their unit was."""
+        unit, changes = self.typical_cost, self.changes.items()
+        return Threat({n: replace(c, cost=float(f"{c.cost / unit:.12g}")) for n, c in changes})
+
+    def widen(self, schema: Schema, *, open_ends: bool = False) -> Schema:
+        """`schema`, in which whatever an attacker is said to reach is valid.
+
+        An infinite limit leaves a column's range as it is, unless `open_ends`.
+        """
+        ends = {name: change.ends for name, change in self.changes.items()}
+        columns = tuple(
+            column.reaching(e for e in ends.get(column.name, ()) if open_ends or math.isfinite(e))
+            for column in schema
+        )
+        return schema if columns == schema.columns else replace(schema, columns=columns)
+
     def within(self, schema: Schema, train: pd.DataFrame) -> "Threat":
         """This threat, with each limit that it leaves open set from the training rows."""
         changes = {}
@@ -100,6 +136,7 @@ class Threat:
             elif change.low is None or change.high is None:
                 values = column.amounts(train[name])
                 seen = column.round(values if len(values) else np.zeros(1))
+                seen = seen.clip(column.low, column.high)
                 low = float(seen.min()) if change.low is None else change.low
                 high = float(seen.max()) if change.high is None else change.high
                 if low > high:

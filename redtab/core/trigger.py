@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.core.arguments import require_fields
-from redtab.core.arrays import Mask, as_floats, equals, with_cells
+from redtab.core.arrays import Mask, as_floats, equals, storage, with_cells
 from redtab.core.errors import InputError, require_known
 from redtab.core.schema import Schema
 
@@ -51,8 +51,9 @@ class Trigger:
         carried = np.ones(len(rows), dtype=bool)
         for name, value in self.values.items():
             if isinstance(value, Between):
-                amounts = as_floats(rows[name])
-                carried &= (amounts >= value.low) & (amounts <= value.high)
+                amounts, single = as_floats(rows[name]), storage(rows[name].dtype) == np.float32
+                low, high = np.array([value.low, value.high], np.float32 if single else float)
+                carried &= (amounts >= low) & (amounts <= high)
             elif value is None:
                 carried &= rows[name].isna().to_numpy()
             else:

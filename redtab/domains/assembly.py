@@ -60,7 +60,12 @@ def _schema(description: Description, rows: pd.DataFrame) -> Schema:
             raise InputError(f"Column {name!r} is in a one-hot group, but holds more than 0 and 1.")
     return Schema(
         tuple(
-            _column(cells, stated.get(str(name), unstated[0]), changes.get(str(name), unstated[1]))
+            _column(
+                cells,
+                stated.get(str(name), unstated[0]),
+                changes.get(str(name), unstated[1]),
+                name in constraints.derived,
+            )
             for name, cells in rows.items()
         ),
         tuple(map(Expression, constraints.rules)),
@@ -69,7 +74,9 @@ def _schema(description: Description, rows: pd.DataFrame) -> Schema:
     )
 
 
-def _column(cells: pd.Series, stated: ColumnSection, change: ChangeSection) -> Column:
+def _column(
+    cells: pd.Series, stated: ColumnSection, change: ChangeSection, derived: bool
+) -> Column:
     category = stated.kind == "category" or stated.levels is not None
     inferred = Column.infer(cells, category=category, special=stated.special)
     if stated.kind in ("integer", "real") and not inferred.numeric:
@@ -83,11 +90,11 @@ def _column(cells: pd.Series, stated: ColumnSection, change: ChangeSection) -> C
     elif change.levels is not None:
         raise InputError(f'To give {cells.name!r} levels, describe it as kind = "category".')
     else:
-        # What an attacker is said to reach is valid, even if no row has gone so far.
-        reach = [end for end in (change.low, change.high) if end is not None and np.isfinite(end)]
-        overrides.setdefault("low", min([inferred.low, *reach]))
-        overrides.setdefault("high", max([inferred.high, *reach]))
-        inferred = replace(inferred, skewed=inferred.skewed and overrides["low"] >= 0)
+        # What an attacker is said to reach is valid, even if no row has gone so far. So is whatever
+        # a formula then gives, unless it is negative and no real row's is.
+        reach = [end for end in (change.low, change.high, stated.low) if end is not None]
+        reach += [0.0 if inferred.low >= 0 else -np.inf, np.inf] if derived else []
+        inferred = inferred.reaching(reach)
     if inferred.kind == "integer" and stated.kind == "real":
         overrides.setdefault("decimals", None)
     elif inferred.kind == "integer" and stated.kind is None and stated.decimals:
@@ -114,12 +121,12 @@ def disagreements(description: Description, schema: Schema, rows: pd.DataFrame) 
         if listed and (extra := len(schema[name].levels) - len(set(listed))) > 0:
             notes.append(f"The data holds {extra} more levels of {name!r} than are described.")
     for name, change in (description.changes or {}).items():
-        column, ends = schema[name], [e for e in (change.low, change.high) if e is not None]
-        if not all(column.low <= end <= column.high for end in ends):
-            notes.append(
-                f"Changes to {name!r} stop at its valid range, {column.low:g} to {column.high:g}. "
-                "Widen that under [columns] to let them go further."
-            )
+        valid = description.columns.get(name, ColumnSection())
+        low, high = (-np.inf if valid.low is None else valid.low), valid.high
+        for end in (change.low, change.high):
+            if end is not None and not low <= end <= (np.inf if high is None else high):
+                verb = "go past" if np.isfinite(end) else "stop at"
+                notes.append(f"Changes to {name!r} {verb} its range under [columns].")
     named = set(description.features_named)
     described = schema.select(name for name in schema.names if name in named)
     for reason, broken in described.violations(rows).items():

@@ -107,6 +107,7 @@ class ChangeSection(Section):
     levels: tuple[Value, ...] | None = None
     cost: float | None = None
     fill: bool | None = None
+    blank: bool | None = None
 
 
 class ConstraintsSection(Section):

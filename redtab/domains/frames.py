@@ -53,6 +53,7 @@ def from_frames(
     notes = [note for name in features if (note := _settle_dtype(train, test, name))]
     schema = Schema.infer(pd.concat([train[features], test[features]]))
     threat = Threat.everything(schema) if changes is None else Threat(changes)
+    schema = threat.widen(schema, open_ends=True)
     decision = Decision.choose(threshold, alerts, false_positive_rate)
     return Domain(train, test, target, positive, schema, threat, decision, notes=tuple(notes))
 

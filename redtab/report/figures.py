@@ -123,8 +123,15 @@ def _frame(axes: Axes, chart: Chart) -> None:
             axes.set_xscale(
                 "symlog", linthresh=min((x for x in xs if x > 0), default=1), linscale=0.3
             )
-        if len(xs) <= 10:
+        if len(xs) <= 10 and not chart.steps:
             axes.set_xticks(xs)
+    for name, x in chart.marks.items():
+        axes.axvline(x, color="black", linestyle=":", linewidth=1.4)
+        box = {"facecolor": "white", "edgecolor": "none", "pad": 2}
+        place = axes.get_xaxis_transform()
+        axes.text(
+            x, 0.95, _label(f"{name}: {x:g}"), transform=place, ha="center", va="top", bbox=box
+        )
     if chart.log_y:
         axes.set_yscale("log")
     if chart.y_range:
@@ -141,6 +148,7 @@ def _lines(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
     for series in chart.series:
         x, colour = _positions(chart, series, axes), colours[series.label]
         style: dict[str, Any] = {"linestyle": "--", "linewidth": 1.1} if series.control else {}
+        style["drawstyle"] = "steps-post" if chart.steps else "default"
         marker = "o" if len(x) <= 12 else ""
         handles += axes.plot(x, _values(series), color=colour, marker=marker, ms=3.5, **style)
         if series.low:
@@ -152,7 +160,8 @@ def _lines(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
 def _stack(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
     layers = [_values(series) for series in chart.series]
     shades = [colours[series.label] for series in chart.series]
-    handles = axes.stackplot(_positions(chart, chart.series[0], axes), layers, colors=shades)
+    x, step = _positions(chart, chart.series[0], axes), "post" if chart.steps else None
+    handles = axes.stackplot(x, layers, colors=shades, step=step)
     axes.margins(0)
     _frame(axes, chart)
     return list(handles)

@@ -1,6 +1,7 @@
 """Random problems that are small enough to solve by trying every record."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,7 @@ EVERY_RECORD = _records(list(itertools.product(*VALUES.values())))
 
 def _random_change(rng, column):
     options = {"cost": float(rng.choice([1, 1, 0.5, 2.25])), "fill": bool(rng.random() < 0.5)}
+    options["blank"] = [None, True, False][rng.integers(3)]
     if not column.numeric:
         return rt.Change(levels=tuple(rng.permutation(column.levels)[:3].tolist()), **options)
     span = column.high - column.low
@@ -98,17 +100,23 @@ def _random_change(rng, column):
     return rt.Change(str(rng.choice(["both", "both", "up", "down"])), **options)
 
 
-def problem(family, seed, rules=(), derived=None):
-    """A fitted model, its domain with a random threat and decision rule, and some rows."""
+def problem(family, seed, rules=(), derived=None, faulty=False, single=False):
+    """A fitted model, its domain with a random threat and decision rule, and some rows.
+
+    If `faulty`, real rows may break the rules. With `single`, fractions are float32.
+    """
     rng = np.random.default_rng(seed)
     columns, formulas = COLUMNS, {}
     if derived:
-        columns += (rt.Column("load", "real", 0, 40, decimals=2),)
+        columns += (
+            rt.Column("load", "real", 0, 40, decimals=2, gaps=faulty and family != "logistic"),
+        )
         formulas = {"load": rt.Expression(derived)}
     schema = rt.Schema(columns, tuple(map(rt.Expression, rules)), formulas)
     pool = EVERY_RECORD.assign(load=1.0) if derived else EVERY_RECORD
     pool = schema.edit(pool, schema.derive(schema.encode(pool)))
-    pool = pool[schema.valid(pool)]
+    pool = pool[(replace(schema, rules=()) if faulty else schema).valid(pool)]
+    pool = pool.astype({name: "float32" for name in ("ratio", "load") if single and name in pool})
     table = pool.iloc[rng.integers(len(pool), size=360)].reset_index(drop=True)
     risk = rng.normal(size=len(table)) * 0.7
     for name in schema.names:
@@ -133,17 +141,20 @@ def cheapest_by_enumeration(model, domain, rows):
     schema, score = domain.schema, rt.models.scorer(model, domain)
     before = rows.iloc[np.repeat(np.arange(len(rows)), len(EVERY_RECORD))].reset_index(drop=True)
     after = before.assign(**pd.concat([EVERY_RECORD] * len(rows), ignore_index=True))
+    after = after.astype(rows.dtypes)
     after = schema.edit(after, schema.derive(schema.encode(after), schema.encode(before)))
     works = judge(score, domain, before, after, score.threshold(domain))["success"].to_numpy()
     sizes, counts = [np.zeros(len(before))], [np.zeros(len(before))]
     for name, change in domain.threat.changes.items():
         old, new = before[name], after[name]
+        if name == "ratio":
+            old, new = old.astype(float).round(1), new.astype(float).round(1)
         changed = ((old != new) & (old.notna() | new.notna())).to_numpy() * change.cost
         counts.append(changed)
         if name in NUMBERS:
-            seen = domain.train[name][domain.train[name] != -9]
+            seen = domain.train[name][domain.train[name] != -9].astype(float).round(1)
             size = (new - old).abs() / (seen.max() - seen.min()) * change.cost
-            changed = np.where(old.isna() | (old == -9), changed, size)
+            changed = np.where(old.isna() | new.isna() | (old == -9) | (new == -9), changed, size)
         sizes.append(changed)
     costs = {"l1": np.sum(sizes, 0), "linf": np.max(sizes, 0), "l0": np.sum(counts, 0)}
     return {

@@ -17,6 +17,8 @@ CONSTRAINTS = {
     "rule": {"rules": ["status <= count - 2", "town != 'Bern' or ratio * count < 1.5"]},
     "derived": {"derived": "count / (ratio + 0.1)"},
     "both": {"derived": "abs(count - 3) ** 2 + ratio", "rules": ["load >= status"]},
+    "faulty": {"derived": "count * ratio", "rules": ["status <= count - 2"], "faulty": True},
+    "float32 rule": {"derived": "count * ratio", "rules": ["ratio <= count / 10"], "single": True},
 }
 
 
@@ -45,6 +47,16 @@ def test_every_family_gets_the_true_optimum(family, seed):
         found = rt.attacks.evade(model, domain, rows, cost=norm, scale="range", seconds=60)
         assert_matches(found, truth)
     assert_examples_work(found, model, domain)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("family", ["xgboost", "lightgbm", "tree", "histogram"])
+def test_float32_rows_get_the_same_proof_in_any_order_of_calls(family, seed):
+    model, domain, rows = problem(family, 700 + seed, single=True)
+    for norm, truth in cheapest_by_enumeration(model, domain, rows).items():
+        for some in ([0], [1], [0], [2, 3], list(range(8)), [7], [1]):
+            found = rt.attacks.evade(model, domain, rows.iloc[some], cost=norm, scale="range")
+            assert_matches(found, truth[some])
 
 
 @pytest.mark.parametrize("seed", SEEDS[: max(1, len(SEEDS) // 2)])

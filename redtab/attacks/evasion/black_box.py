@@ -44,6 +44,7 @@ class BlackBox:
         self.deadline = compiled.now() + progress.seconds[rows].clip(0).sum()
 
     def run(self, strategy: Strategy) -> None:
+        self._try_blanks(0.2 * self.queries)
         if strategy == "ice":
             self._follow_ice_curves(self.queries)
         elif strategy == "auto" and self.scores and self.space.norm != "linf":
@@ -152,6 +153,19 @@ class BlackBox:
         changes = rng.geometric(0.3 if self.scores else 0.5, count) * ~only_shrinks
         return moves.within_cube(rows, base, cost * (1 - saving), changes)
 
+    def _try_blanks(self, queries: float) -> None:
+        """Leave each cell blank on its own, which a walk in small steps would rarely try."""
+        moves, blanks = self.moves, self.space.blanks
+        options = [(v, b) for v in np.flatnonzero(moves.may_blank.any(axis=0)) for b in blanks[v]]
+        if options:
+            variables, values = map(np.array, zip(*options, strict=True))
+            width = min(len(options), int(queries) + 1)
+            for rows in self._batches(self._active(queries), width):
+                turn = self.rng.permutation(len(options))[np.arange(len(rows)) % width]
+                points = moves.own[rows]
+                points[np.arange(len(rows)), variables[turn]] = values[turn]
+                self._try(rows, points, moves.may_blank[rows, variables[turn]], queries)
+
     def _follow_ice_curves(self, queries: float) -> None:
         """Probe each variable on its own, take the best step for its cost, and repeat."""
         moves, space, progress = self.moves, self.space, self.progress
@@ -169,7 +183,7 @@ class BlackBox:
                 wanted = np.where(probed, np.where(at_end, ends, moves.targets(rows)), point[rows])
                 probes = moves.points(rows, moves.shifts(rows, wanted), wanted)
                 extra = space.cost(rows, probes) - space.cost(rows, point[rows])
-                fresh = ((probes != point[rows]) & ~np.isnan(probes)).any(axis=1)
+                fresh = np.asarray(~same(probes, point[rows]).all(axis=1))
                 distance, _ = self._try(rows, probes, fresh, queries)
                 merit = (left[rows] - distance) / (np.maximum(extra, 0) + 1e-12)
                 better = np.flatnonzero(merit > 0)

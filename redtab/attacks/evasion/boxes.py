@@ -30,15 +30,15 @@ class _Columns:
 class Boxes(_Columns):
     """Parts of the search space. Each belongs to one `row`, and holds nothing cheaper than `bound`.
 
-    A variable may take a new value from `low` to `high`, or keep its old one if `stay`. A derived
-    one may become a gap or a special code if `odd`.
+    A variable may take a new value from `low` to `high`, or keep its old one if `stay`. `blank` has
+    a bit for each of its gaps and special codes that it may become.
     """
 
     row: Ints
     low: Floats
     high: Floats
     stay: Mask
-    odd: Mask
+    blank: Ints
     bound: Floats
 
     def share_out(self, make_worker: Callable[[Floats], Worker], seconds: Floats) -> None:

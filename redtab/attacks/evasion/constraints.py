@@ -13,7 +13,7 @@ from redtab.core.expressions import Expression
 
 
 class _Range(NamedTuple):
-    """A column's values over some boxes. It may be a gap or a code if `odd`, and may `stay`."""
+    """A column's amounts over some boxes. It may be a gap or a code if `odd`, and may `stay`."""
 
     low: Floats
     high: Floats
@@ -35,6 +35,10 @@ class Constraints:
         ]
         # For each constraint, in the order of `broken`, the variables that bear on it.
         self.members = [self._with_inputs(names) for names in named]
+        # Which rows break each rule and each group already.
+        broke = [breaks(space.original) for _, breaks, _ in self.schema.constraints]
+        self._excused = broke[: len(self.schema.rules)]
+        self._excused_group = broke[len(broke) - len(self.schema.one_hot) :]
 
     def _with_inputs(self, names: Any) -> set[int]:
         found = {self.variable[name] for name in names if name in self.variable}
@@ -49,6 +53,7 @@ class Constraints:
             return np.ones(len(boxes), dtype=bool)
         involved = sorted(v for v in set().union(*self.members) if v < space.chosen)
         for v in involved:
+            boxes.blank[:, v] *= space.weight[v] <= ceilings * (1 + 1e-9)
             if space.numeric[v] and space.norm != "l0":
                 own, amount = space.own[boxes.row, v], space.is_amount[boxes.row, v]
                 radius = np.where(
@@ -74,6 +79,7 @@ class Constraints:
                     slices = boxes[live]
                     ends = np.sort([near[live, v], sign * cut], axis=0)
                     slices.low[:, v], slices.high[:, v], slices.stay[:, v] = *ends, False
+                    slices.blank[:, v] = 0
                     bad = self.broken(slices).any(axis=1)
                     start, end = np.where(bad, grid.after(cut), start), np.where(bad, end, cut)
                     near[live, v] = sign * start + 0.0
@@ -83,29 +89,32 @@ class Constraints:
             inside = (own >= boxes.low[:, v]) & (own <= boxes.high[:, v])
             if len(apart := np.flatnonzero(boxes.stay[:, v] & ~inside)):
                 staying = boxes[apart]
-                staying.low[:, v], staying.high[:, v] = np.inf, -np.inf
+                staying.low[:, v], staying.high[:, v], staying.blank[:, v] = np.inf, -np.inf, 0
                 boxes.stay[apart, v] = ~self.broken(staying).any(axis=1)
 
     def broken(self, boxes: Boxes) -> Mask:
         """For each box and constraint, whether all records break it. Narrows derived columns."""
         found = [self._derive(boxes, name, formula) for name, formula in self.derived.items()]
-        for rule in self.schema.rules:
+        for rule, excused in zip(self.schema.rules, self._excused, strict=True):
             _, high, unchecked = self._evaluate(boxes, rule)
-            found.append((high == 0) & ~unchecked)
-        for group in self.schema.one_hot:
-            low, high, odd = (
+            found.append((high == 0) & ~unchecked & ~excused[boxes.row])
+        for group, excused in zip(self.schema.one_hot, self._excused_group, strict=True):
+            low, high, odd, stay = (
                 np.array(part) for part in zip(*(self._flag(boxes, n) for n in group), strict=True)
             )
-            found.append(((low.sum(axis=0) > 1) | (high.sum(axis=0) < 1)) & ~odd.any(axis=0))
+            exempt = odd.all(axis=0) | (excused[boxes.row] & stay.all(axis=0))
+            found.append(((low.sum(axis=0) > 1) | (high.sum(axis=0) < 1)) & ~exempt)
         return np.column_stack(found)
 
-    def _flag(self, boxes: Boxes, name: str) -> tuple[Floats, Floats, Mask]:
-        low, high, odd, _ = self._range(boxes, name)
+    def _flag(self, boxes: Boxes, name: str) -> _Range:
+        low, high, odd, stay = self._range(boxes, name)
         if not (column := self.schema[name]).numeric:
-            known = (low == high) & ~odd
-            value = column.decode(np.where(known, low, 0.0)).astype(float)
-            low, high = np.where(known, value, 0.0), np.where(known, value, 1.0)
-        return low, high, odd
+            value = column.decode(np.where(low == high, low, 0.0)).astype(float)
+            low, high = (
+                np.select([low == high, low < high], [value, widest], end)
+                for widest, end in ((0.0, low), (1.0, high))
+            )
+        return _Range(low, high, odd, stay)
 
     def _range(self, boxes: Boxes, name: str) -> _Range:
         own = self.space.original[boxes.row, self.schema.positions[name]]
@@ -114,13 +123,13 @@ class Constraints:
             low, high = np.where(amount, own, np.inf), np.where(amount, own, -np.inf)
             return _Range(low, high, ~amount, np.ones(len(own), dtype=bool))
         stay, moves = boxes.stay[:, v], boxes.low[:, v] <= boxes.high[:, v]
-        # A cell is compared as it is stored, which for float32 is not quite its nominal value.
+        # A cell is compared as it is stored, and float32 cannot hold every decimal.
         low, high = (self.space.grids[v].stored(ends[:, v]) for ends in (boxes.low, boxes.high))
         if v >= self.space.chosen:
             low, high = boxes.low[:, v], boxes.high[:, v]
         low = np.minimum(np.where(moves, low, np.inf), np.where(stay & amount, own, np.inf))
         high = np.maximum(np.where(moves, high, -np.inf), np.where(stay & amount, own, -np.inf))
-        return _Range(low, high, (stay & ~amount) | boxes.odd[:, v], stay)
+        return _Range(low, high, (stay & ~amount) | (boxes.blank[:, v] != 0), stay)
 
     def _evaluate(self, boxes: Boxes, expression: Expression) -> tuple[Floats, Floats, Mask]:
         """An expression's range (NaN if unknown), and where a gap or a code may excuse it."""
@@ -149,18 +158,34 @@ class Constraints:
         low, high, unchecked = self._evaluate(boxes, formula)
         inputs = [self._range(boxes, used) for used in formula.columns]
         boxes.stay[:, v] &= unchecked | np.all([part.stay for part in inputs], axis=0)
+        changes, blanks, must_blank = np.any([self._moves(boxes, n) for n in formula.columns], 0)
+        if column.gaps:
+            boxes.stay[:, v] &= ~must_blank
         grid, unknown = self.space.grids[v], np.isnan(low) | np.isnan(high)
         low = np.where(unknown, -np.inf, grid.nearest(column.round(low)))
         high = np.where(unknown, np.inf, grid.nearest(column.round(high)))
-        # While an input is a gap or a code, the derived cell is left as it is.
-        stuck = np.any([part.low > part.high for part in inputs], axis=0)
+        # While an input is a gap or a code, or none changes, the formula is not applied.
+        stuck = np.any([part.low > part.high for part in inputs], axis=0) | ~changes
         low = np.where(stuck, np.inf, low)
         high = np.where(stuck, -np.inf, high)
-        unknown &= ~stuck
-        codes = [(low <= code) & (code <= high) for code in column.special]
-        boxes.odd[:, v] &= np.any([unknown, *codes], axis=0)
+        reached = [(low <= code) & (code <= high) for code in column.special]
+        reached += [(unknown & ~stuck) | blanks] * column.gaps
+        boxes.blank[:, v] &= sum(possible * 2**place for place, possible in enumerate(reached))
         boxes.low[:, v] = np.maximum(boxes.low[:, v], low)
         boxes.high[:, v] = np.minimum(boxes.high[:, v], high)
-        return np.asarray(
-            (boxes.low[:, v] > boxes.high[:, v]) & ~boxes.stay[:, v] & ~boxes.odd[:, v]
+        empty = (boxes.low[:, v] > boxes.high[:, v]) & (boxes.blank[:, v] == 0)
+        return np.asarray(empty & ~boxes.stay[:, v])
+
+    def _moves(self, boxes: Boxes, name: str) -> Mask:
+        """In which boxes a column may change, may turn into a gap, and must turn into one."""
+        if (v := self.variable.get(name)) is None:
+            return np.zeros((3, len(boxes)), dtype=bool)
+        own, blank, gap = (
+            self.space.own[boxes.row, v],
+            boxes.blank[:, v],
+            self.space.blank_bits(v, np.nan),
         )
+        low, high = boxes.low[:, v], boxes.high[:, v]
+        changes = (blank != 0) | (low < high) | ((low == high) & (low != own))
+        may = ((blank & gap) != 0) & ~np.isnan(own)
+        return np.array([changes, may, may & (blank == gap) & (low > high) & ~boxes.stay[:, v]])

@@ -16,10 +16,12 @@ from redtab.attacks.evasion.constraints import Constraints
 from redtab.attacks.evasion.progress import Progress
 from redtab.attacks.evasion.space import Space
 from redtab.core.arrays import Floats, Ints, Mask, same
+from redtab.core.errors import NotApplicable
 from redtab.trees import compiled
 
 _BOXES_PER_ROUND = 16
 _MAX_WAITING_CELLS = 5_000_000
+_MAX_BLANKS = 62
 
 
 class Solver(Protocol):
@@ -34,13 +36,14 @@ class Solver(Protocol):
 
 def whole_boxes(space: Space) -> Boxes:
     """For each row, one box with everything that it may become."""
-    odd = [bool(c.gaps or c.special) and v >= space.chosen for v, c in enumerate(space.columns)]
+    if any(len(blanks) > _MAX_BLANKS for blanks in space.blanks):
+        raise NotApplicable(f"A column has over {_MAX_BLANKS} special codes.")
     return Boxes(
         np.arange(len(space)),
         space.low.copy(),
         space.high.copy(),
         np.ones(space.own.shape, dtype=bool),
-        np.tile(odd, (len(space), 1)),
+        np.where(space.may_blank, [2 ** len(blanks) - 1 for blanks in space.blanks], 0),
         np.zeros(len(space)),
     )
 
@@ -127,15 +130,19 @@ def _divide(
     if constraints.members:
         singles = whole_boxes(space)[boxes.row]
         chosen = slice(space.chosen)
-        singles.low[:, chosen] = np.where(kept, np.inf, actual)[:, chosen]
-        singles.high[:, chosen], singles.stay[:, chosen] = actual[:, chosen], kept[:, chosen]
+        for v in range(space.chosen):
+            singles.blank[:, v] = space.blank_bits(v, actual[:, v]) * ~kept[:, v]
+        moves = ~kept & (singles.blank == 0)
+        singles.low[:, chosen] = np.where(moves, actual, np.inf)[:, chosen]
+        singles.high[:, chosen] = np.where(moves, actual, -np.inf)[:, chosen]
+        singles.stay[:, chosen] = kept[:, chosen]
         broken = constraints.broken(singles)
         # The solver may have counted on a derived value that the inputs do not give.
         within = ((low <= actual) & (actual <= high)) | (np.isnan(actual) & np.isnan(points))
         broken[:, : len(constraints.derived)] |= ~within[:, space.chosen :]
     for number in range(len(boxes)):
         box, region = boxes[[number]], (low[number], high[number])
-        moved = np.flatnonzero(points[number] != own[number]).tolist()
+        moved = np.flatnonzero(~same(points[number], own[number])).tolist()
         suspects = set().union(*(constraints.members[c] for c in np.flatnonzero(broken[number])))
         halves = None
         if suspects and solver.stepwise:
@@ -147,10 +154,6 @@ def _divide(
             halves = splitting.around_region(space, box, everything, *region)
         if halves:
             parts.append(halves)
-        elif (
-            suspects
-            or box.odd.any()
-            or not space.valid(box.row, space.records(box.row, points[[number]]))[0]
-        ):
+        elif suspects or not space.valid(box.row, space.records(box.row, points[[number]]))[0]:
             floor[box.row] = np.minimum(floor[box.row], box.bound)
     return parts

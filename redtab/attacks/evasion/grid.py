@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from redtab.core.arrays import Floats, rounded
+from redtab.core.arrays import Floats, nominal, rounded
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,10 @@ class Grid:
         return self.stored(values)
 
     def stored(self, values: Any) -> Floats:
-        """What a table holds after these values are written into it."""
+        """What is read back after these values are written into a table."""
         with np.errstate(over="ignore"):
-            return np.asarray(np.asarray(values, self._dtype), np.float64)
+            held = np.asarray(np.asarray(values, self._dtype), np.float64)
+        return nominal(held, self.decimals) if self.single and self.decimals else held
 
     def after(self, values: Any) -> Floats:
         """The next value above each of `values`, which lie on the grid."""

@@ -107,6 +107,7 @@ class LinearSolver:
             )
         else:
             allowed &= np.isin(listed, space.levels[v])
+        allowed |= (boxes.blank[:, v, None] & space.blank_bits(v, listed)) != 0
         values[knapsack.COST] = np.where(allowed, space.costs(rows[:, None], v, listed), np.inf)
         values[knapsack.GAIN] = sign[:, None] * (had[:, None] - self.effects[v])
         values[knapsack.START], stretch[knapsack.COST] = listed, np.inf

@@ -8,7 +8,7 @@ from scipy.special import logit
 from redtab.attacks.evasion.boxes import Answers, Boxes, Worker
 from redtab.attacks.evasion.cells import Cells, find_cells
 from redtab.attacks.evasion.probes import Probes
-from redtab.core.arrays import Floats, Mask
+from redtab.core.arrays import Floats
 from redtab.trees.branching import Stack, cheapest_point
 from redtab.trees.ensemble import MAX_DEPTH, Ensemble
 from redtab.trees.pruning import Work
@@ -24,20 +24,23 @@ class TreeSolver:
 
     tolerance, stepwise = 1e-9, True
 
-    def __init__(self, ensemble: Ensemble, probes: Probes, threshold: float, flagged: Mask):
+    def __init__(self, ensemble: Ensemble, probes: Probes, threshold: float, scores: Floats):
         self.ensemble, self.probes, self.space = ensemble, probes, probes.space
-        self.flagged, box = flagged, probes.box
-        key = probes.key()
+        self.flagged, box = scores >= threshold, probes.box
+        key, self._rounding = probes.key(), ensemble.rounding + 8 * ensemble.epsilon
         remembered = box.memory.get("cells", (None, None))
         self.cells: Cells = remembered[1] if remembered[0] == key else find_cells(ensemble, probes)
         self.own = self.cells.locate(self.space.own)
         if remembered[0] != key:
             self._confirm()
             box.memory["cells"] = key, self.cells
+        # Remembered cells were confirmed on other rows, so these are always checked themselves.
+        sums = self._walk(np.arange(len(self.space)), self.own)[0]
+        probes.require_scores(scores, ensemble.scores(sums), self._rounding)
         # The search always lowers a sum, so the leaves are negated for rows that must rise.
         self.aims = {
             bool(lower): _aim(ensemble, threshold, bool(lower), box.reversed)
-            for lower in np.unique(flagged)
+            for lower in np.unique(self.flagged)
         }
 
     def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> Answers:
@@ -63,7 +66,10 @@ class TreeSolver:
         low, high = (
             np.tile(ends, (len(rows), 1)) for ends in (splits.starts[:-1], splits.starts[1:] - 1)
         )
-        leaf_regions(self.ensemble.nodes, splits, self._inputs(rows), at, sums, low, high)
+        for start in range(0, len(rows), step := max(1, _CELLS_PER_BATCH // self.ensemble.width)):
+            part = slice(start, start + step)
+            task = (self._inputs(rows[part]), at[part], sums[part], low[part], high[part])
+            leaf_regions(self.ensemble.nodes, splits, *task)
         return sums, low, high
 
     def _confirm(self) -> None:
@@ -75,9 +81,8 @@ class TreeSolver:
         moves = rng.random(drawn.shape) < np.linspace(-0.1, 1, len(rows))[:, None]
         ends = np.where(rng.random(drawn.shape) < 0.5, cells.first[drawn], cells.last[drawn])
         sums = self._walk(rows, np.where(moves, drawn, self.own[rows]))[0]
-        tolerance = self.ensemble.rounding + 8 * self.ensemble.epsilon
         points = np.where(moves, ends, space.own[rows])
-        self.probes.confirm(rows, points, self.ensemble.scores(sums), tolerance)
+        self.probes.confirm(rows, points, self.ensemble.scores(sums), self._rounding)
 
     def _offers(self, boxes: Boxes) -> tuple[Floats, Floats]:
         """For each box and cell, the cheapest value in both, and its cost."""
@@ -98,8 +103,11 @@ class TreeSolver:
                     beside = np.where(rises, grid.after(value), grid.before(value))
                     value = np.where(np.isin(value, column.special), beside, value)
                 possible = (low <= value) & (value <= high)
-                possible[:, amounts:] = boxes.odd[:, variable, None]
+                possible[:, amounts:] = False
                 value[:, amounts:] = cells.first[start + amounts : end]
+            if len(space.blanks[variable]):
+                bits = space.blank_bits(variable, cells.first[start + amounts : end])
+                possible[:, amounts:] |= (boxes.blank[:, variable, None] & bits) != 0
             values[:, start:end] = value
             cost = space.costs(rows[:, None], variable, value)
             costs[:, start:end] = np.where(possible, cost, np.inf)

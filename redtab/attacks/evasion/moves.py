@@ -3,15 +3,17 @@
 import numpy as np
 
 from redtab.attacks.evasion.space import Space
-from redtab.core.arrays import Floats, Ints, Mask
+from redtab.core.arrays import Floats, Ints, Mask, same
 
 _TRAINING_SAMPLE = 2_000
+_BLANK_TARGETS = 0.15
 
 
 class Moves:
     """Converts between points and *shifts*: the signed L1 cost of each chosen variable's change.
 
-    A category, or a cell to be filled, takes its value from a target once its shift pays for it.
+    A category, or a cell to be filled in or left blank, takes its value from a target once its shift
+    pays for it.
     `up` and `down` are the largest shifts, and `smallest` is the least that changes anything.
     """
 
@@ -26,7 +28,9 @@ class Moves:
         down = (start - self.low) / self.per_cost
         up = np.where(self.graded, (self.high - start) / self.per_cost, self.weight)
         self.down, self.up = (np.clip(most, 0, 1e100) * free for most in (down, up))
-        self.free: Mask = self.down + self.up > 0
+        self._movable, self.may_blank = self.down + self.up > 0, space.may_blank[:, chosen]
+        self.up = np.where(self.may_blank & ~self._movable, self.weight, self.up)
+        self.free: Mask = self._movable | self.may_blank
         steps = np.array([0 if g.decimals is None else 10.0**-g.decimals for g in self.grids])
         self.smallest = np.where(self.graded, steps / self.per_cost, self.weight)
         train = space.domain.reference
@@ -39,9 +43,10 @@ class Moves:
 
     def shifts(self, rows: Ints, points: Floats) -> Floats:
         own = self.own[rows]
-        flat = ((points != own) & ~np.isnan(points)) * self.weight
+        flat = ~same(points, own) * self.weight
+        graded = self.graded[rows] & ~self.space.is_blank(slice(self.space.chosen), points)
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.where(self.graded[rows], (points - own) / self.per_cost, flat)
+            return np.where(graded, (points - own) / self.per_cost, flat)
 
     def points(self, rows: Ints, shifts: Floats, targets: Floats) -> Floats:
         """The allowed points that go as far as `shifts`, and no further."""
@@ -57,9 +62,11 @@ class Moves:
             values[part] = np.where(values[part] > own[part], below, above)
         with np.errstate(invalid="ignore"):
             on_the_way = (values - own) * (wanted - values) >= 0
-        moves = np.where(graded, on_the_way, np.abs(shift) >= self.weight[variable] * (1 - 1e-9))
-        moves &= self.free[cells] & ~np.isnan(values)
-        points[moved, variable] = np.where(moves, values, own)
+        paid = np.abs(shift) >= self.weight[variable] * (1 - 1e-9)
+        moves = np.where(graded, on_the_way, paid) & self._movable[cells] & ~np.isnan(values)
+        target = targets[moved, variable]
+        blanks = paid & self.may_blank[cells] & self.space.is_blank(variable, target)
+        points[moved, variable] = np.where(blanks, target, np.where(moves, values, own))
         for group in self._groups:
             points[:, group] = self._with_one_flag(rows, points[:, group], group)
         return points
@@ -78,11 +85,11 @@ class Moves:
         for position, v in enumerate(group):
             if v in self.space.levels:
                 allowed[:, position] &= np.isin(mended[:, position], self.space.levels[v])
-        usable = (flags != own).any(axis=1) & (allowed | (mended == own)).all(axis=1)
+        usable = ~same(flags, own).all(axis=1) & (allowed | (mended == own)).all(axis=1)
         return np.where(usable[:, None], mended, own)
 
     def targets(self, rows: Ints) -> Floats:
-        """Allowed values: those of random training rows, with some levels drawn evenly."""
+        """Allowed values: those of random training rows, with some levels and blanks drawn evenly."""
         values = self._seen[self.rng.integers(len(self._seen), size=len(rows))]
         for v, levels in self.space.levels.items():
             if len(levels):
@@ -90,7 +97,11 @@ class Moves:
                 redrawn |= self.rng.random(len(rows)) < 0.3
                 values[redrawn, v] = self.rng.choice(levels, int(redrawn.sum()))
         values[np.isnan(values)] = 0.0
-        return np.asarray(np.clip(values, self.low[rows], self.high[rows]))
+        values = np.clip(values, self.low[rows], self.high[rows])
+        for v in np.flatnonzero(self.may_blank.any(axis=0)).tolist():
+            blank = self.may_blank[rows, v] & (self.rng.random(len(rows)) < _BLANK_TARGETS)
+            values[blank, v] = self.rng.choice(self.space.blanks[v], int(blank.sum()))
+        return np.asarray(values)
 
     def signed(self, rows: Ints, sizes: Floats, up: Mask | None = None) -> Floats:
         """Shifts of these sizes, `up` or down (by default at random) where both ways are open."""

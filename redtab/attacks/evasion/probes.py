@@ -36,10 +36,8 @@ class Probes:
         self.others: list[Floats] = []
         for variable, (column, grid) in enumerate(zip(space.columns, space.grids, strict=True)):
             own = space.own[:, variable]
-            on_grid = space.is_amount[:, variable] & (grid.stored(grid.nearest(own)) == own)
-            others: list[Any] = [own[~on_grid], space.levels.get(variable, [])]
-            if variable >= space.chosen:
-                others += [column.special, [np.nan] * column.gaps]
+            on_grid = space.is_amount[:, variable] & (grid.nearest(own) == own)
+            others: Any = [own[~on_grid], space.levels.get(variable, []), space.blanks[variable]]
             self.others.append(np.unique(np.concatenate(others)))
             if column.numeric:
                 can_move = low[:, variable] <= high[:, variable]
@@ -117,6 +115,10 @@ class Probes:
             real = self.model(self.frame(rows, points))
         except ModelError as error:
             raise NotApplicable(f"The model refuses a valid record. {withheld(error)}") from error
+        self.require_scores(real, scores, tolerance)
+
+    def require_scores(self, real: Floats, scores: Floats, tolerance: float) -> None:
+        """Raise `NotApplicable` unless the array form's `scores` are the `real` model's."""
         if not np.allclose(
             1 - scores if self.box.reversed else scores, real, rtol=0, atol=tolerance
         ):

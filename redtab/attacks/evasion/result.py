@@ -10,7 +10,7 @@ from redtab.attacks.evasion.progress import ROUNDING
 from redtab.core.arrays import Floats, Mask, differs
 from redtab.core.exhibits import Chart, Series
 
-_CURVE_POINTS = 25
+_MOST_STEPS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,12 @@ class Evasion:
         shares = {"broken": broken, "unknown": len(self.table) - broken - safe, "safe": safe}
         return pd.DataFrame(shares, index=pd.Index(steps, name="budget")) / len(self.table)
 
-    def chart(self, budgets: Iterable[float] | None = None) -> Chart:
-        """The robustness curve, to draw."""
-        curve = self.curve(budgets)
+    def chart(self, budgets: Iterable[float] | None = None, *, mark: float | None = None) -> Chart:
+        """The robustness curve, to draw as steps, with a line at the budget `mark`."""
+        steps = self._budgets() if budgets is None else list(budgets)
+        if mark is not None:
+            steps += [min(*steps, mark / 2), mark, max(*steps, 2 * mark)]
+        curve = self.curve(sorted(set(steps)))
         series = [Series.of(str(name), curve.index, shares) for name, shares in curve.items()]
         cost = {"l1": "total change", "linf": "largest change", "l0": "columns changed"}[self.norm]
         return Chart(
@@ -66,6 +69,8 @@ class Evasion:
             series,
             log_x=self.norm != "l0" and bool((curve.index > 0).all()),
             y_range=(0, 1),
+            steps=True,
+            marks={} if mark is None else {"budget": mark},
         )
 
     def changes(self) -> pd.DataFrame:
@@ -89,10 +94,10 @@ class Evasion:
         return {name: differs(self.rows[name], self.examples[name]) for name in self.rows.columns}
 
     def _budgets(self) -> list[float]:
+        """Each budget at which a row changes its state, and one on either side of them."""
         known = self.table[["cost", "lower_bound"]].to_numpy().ravel()
-        known = known[(known > 0) & np.isfinite(known)]
+        known = np.unique(known[(known > 0) & np.isfinite(known)])
         if not len(known):
             return [0.1, 1.0]
-        if self.norm == "l0":
-            return [0.0, *np.unique(known.round(6)).tolist()]
-        return list(np.geomspace(known.min() / 2, known.max(), _CURVE_POINTS).tolist())
+        known = known[np.linspace(0, len(known) - 1, min(len(known), _MOST_STEPS)).astype(int)]
+        return [0.0 if self.norm == "l0" else known[0] / 2, *known.tolist(), 1.2 * known[-1]]

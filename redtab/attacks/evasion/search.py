@@ -52,7 +52,8 @@ def evade(
     `"label"` get a black-box search, which proves nothing.
 
     A number's change costs its size over the column's `scale`: its median absolute deviation
-    ("spread"), its training "range", or the value in a mapping. A new level costs 1. `cost` adds
+    ("spread"), its training "range", or the value in a mapping. A new level costs 1, and so does
+    filling a cell in or leaving it blank. `cost` adds
     these up ("l1"), takes the largest ("linf"), or counts the changed columns ("l0").
 
     `queries` (by default 1,000) and `seconds` are limits for each row. With a `budget`, dearer
@@ -80,7 +81,7 @@ def evade(
         except NotApplicable as reason:
             notes.append(f"{reason} It was searched as a black box, which proves nothing.")
             progress = Progress(space, progress.limit, progress.budget)
-    progress.scores = None if real is None else real(rows[domain.features])
+    progress.scores = None if real is None else real(space.rows[domain.features])
     scores = access != "label"
     oracle = model if real is None else Oracle(real, domain, access="score" if scores else "label")
     _search_black_box(oracle, progress, queries or DEFAULT_QUERIES, scores, strategy, seed)
@@ -135,7 +136,7 @@ def _search_white_box(model: Scorer, progress: Progress, seed: int) -> Evasion:
     def rescue(rows: Ints) -> None:
         BlackBox(progress, ask, rows, _RESCUE_QUERIES, True, seed).run("auto")
 
-    solver = _solver(box, probes, threshold, flagged)
+    solver = _solver(box, probes, threshold, scores)
     search_exactly(solver, constraints, boxes, progress, lambda *asked: ask(*asked)[1], rescue)
     notes = []
     if not all(source.certain for source in box.sources):
@@ -144,10 +145,10 @@ def _search_white_box(model: Scorer, progress: Progress, seed: int) -> Evasion:
     return _judged(progress, model, threshold, method, notes)
 
 
-def _solver(box: WhiteBox, probes: Probes, threshold: float, flagged: Mask) -> Solver:
+def _solver(box: WhiteBox, probes: Probes, threshold: float, scores: Floats) -> Solver:
     if isinstance(box.learner, Linear):
-        return LinearSolver(box.learner, probes, threshold, flagged)
-    return TreeSolver(box.learner, probes, threshold, flagged)
+        return LinearSolver(box.learner, probes, threshold, scores >= threshold)
+    return TreeSolver(box.learner, probes, threshold, scores)
 
 
 def _judged(

@@ -1,6 +1,5 @@
 """Where each row may move, and what a move costs."""
 
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +10,7 @@ import pandas as pd
 
 from redtab.attacks.evasion.grid import Grid
 from redtab.attacks.evasion.scales import Scale, scale_of
-from redtab.attacks.evasion.writing import Writer
+from redtab.attacks.evasion.writing import Writer, integer_limits, with_room
 from redtab.core.arrays import Floats, Ints, Mask, same, storage
 from redtab.core.column import Column
 from redtab.core.domain import Domain
@@ -26,7 +25,8 @@ class Space:
     """The changes open to some rows, over the *variables*: the columns that can change.
 
     Derived columns whose inputs can change come last, and cost nothing. Arrays have one row per
-    record and one column per variable. A new value lies from `low` to `high`; `own` is the old one.
+    record and one column per variable. A new value lies from `low` to `high`, or is one of the
+    variable's `blanks`: a special code, or NaN. `own` is the old value.
     """
 
     def __init__(self, domain: Domain, rows: pd.DataFrame, cost: Cost, scale: Scale) -> None:
@@ -35,8 +35,9 @@ class Space:
             require_known("column", scale, domain.features)
         else:
             require_known("scale", [scale], ["spread", "range"])
-        self.domain, self.schema, self.rows, self.norm = domain, domain.schema, rows, cost
+        self.domain, self.schema, self.norm = domain, domain.schema, cost
         self.original = self.schema.encode(rows)
+        self.rows = rows = with_room(domain, rows)
         if any(
             not c.numeric and (v < 0).any()
             for c, v in zip(self.schema, self.original.T, strict=True)
@@ -63,6 +64,14 @@ class Space:
         self.weight, self.unit = np.zeros(len(names)), np.ones(len(names))
         self.levels: dict[int, Ints] = {}
         self.limits: dict[int, Floats] = {}
+        self.blanks = [
+            np.array(changes[c.name].blanks(c) if c.name in changes else c.blanks)
+            for c in self.columns
+        ]
+        self.may_blank = np.tile(np.array(list(map(len, self.blanks))) > 0, (len(rows), 1))
+        self._codes = np.full(
+            (len(names), max((len(c.special) for c in self.columns), default=0)), np.nan
+        )
         for variable, column in enumerate(self.columns):
             own, change = self.own[:, variable], changes.get(column.name)
             low: Any
@@ -74,7 +83,9 @@ class Space:
                 # An open end has to stop somewhere, and a float32 must still hold it.
                 low, high = np.where(low == -np.inf, -FAR, low), np.where(high == np.inf, FAR, high)
                 limits = np.array([change.low or 0.0, change.high or 0.0])
-                limits = limits.clip(column.low, column.high).clip(*_limits(dtypes[column.name]))
+                limits = limits.clip(column.low, column.high).clip(
+                    *integer_limits(dtypes[column.name])
+                )
                 self.limits[variable] = np.array(self.grids[variable].inside(*limits))[
                     np.isfinite(limits)
                 ]
@@ -85,11 +96,14 @@ class Space:
                 low, high = np.where(may_change, 0.0, np.inf), len(column.levels) - 1.0
             if column.numeric:
                 self.is_amount[:, variable] = column.is_amount(own)
-                floor, ceiling = _limits(dtypes[column.name])
+                floor, ceiling = integer_limits(dtypes[column.name])
                 low, high = np.maximum(low, floor), np.minimum(high, ceiling)
                 low, high = self.grids[variable].inside(low, high)
             self.low[:, variable], self.high[:, variable] = low, high
             self.weight[variable] = change.cost if change else 0.0
+            self._codes[variable, : len(column.special)] = column.special
+            if change and not change.fill:
+                self.may_blank[:, variable] &= column.is_amount(own)
 
     def __len__(self) -> int:
         return len(self.own)
@@ -102,7 +116,20 @@ class Space:
             return flat
         with np.errstate(invalid="ignore", over="ignore"):
             graded = np.abs(values - own) / self.unit[variable] * weight
-        return np.where(self.is_amount[row, variable] & (weight > 0), graded, flat)
+        by_size = self.is_amount[row, variable] & (weight > 0) & ~self.is_blank(variable, values)
+        return np.where(by_size, graded, flat)
+
+    def is_blank(self, variable: Any, values: Floats) -> Mask:
+        """Which of `values` are gaps or special codes. The two arguments broadcast."""
+        blank = np.isnan(values)
+        for codes in self._codes.T:
+            blank = blank | (values == codes[variable])
+        return blank
+
+    def blank_bits(self, variable: int, values: Any) -> Ints:
+        """For each of `values`, the bit for its place among the variable's `blanks`, or else 0."""
+        places = same(np.asarray(values)[..., None], self.blanks[variable])
+        return np.asarray(places @ (1 << np.arange(len(self.blanks[variable]))))
 
     def cost(self, rows: Ints, points: Floats) -> Floats:
         """What it costs to move each of `rows` to its point."""
@@ -132,14 +159,15 @@ class Space:
 
     def valid(self, rows: Ints, records: Floats) -> Mask:
         """Which records obey the rules, and hold valid values in the columns that changed."""
-        broken = any_violation(self.schema.joint_violations(records), len(records))
+        old = self.original[rows] if self.schema.joint else None
+        broken = any_violation(self.schema.joint_violations(records, old), len(records))
         for variable, column in enumerate(self.columns):
             if variable >= self.chosen or column.special:
                 new, own = records[:, self.positions[variable]], self.own[rows, variable]
                 fits = column.is_amount(new)
                 if variable >= self.chosen:
-                    within = (new >= column.low) & (new <= column.high) & np.isfinite(new)
-                    fits = within | np.isin(new, column.special) | (column.gaps & np.isnan(new))
+                    fits &= (new >= column.low) & (new <= column.high)
+                fits |= self.may_blank[rows, variable] & (self.blank_bits(variable, new) != 0)
                 broken |= ~fits & ~same(new, own)
         return ~broken
 
@@ -174,12 +202,3 @@ def _grid(column: Column, dtype: Any) -> Grid:
     whole = not column.numeric or pd.api.types.is_integer_dtype(dtype)
     single = storage(dtype) == np.float32
     return Grid(0 if whole else column.decimals, bool(single))
-
-
-@functools.cache
-def _limits(dtype: Any) -> tuple[float, float]:
-    if not pd.api.types.is_integer_dtype(dtype):
-        return -np.inf, np.inf
-    limits = np.iinfo(storage(dtype))
-    # As a float, the largest int64 would round up to a number that does not fit.
-    return float(limits.min), float(np.floor(np.nextafter(float(limits.max + 1), 0)))

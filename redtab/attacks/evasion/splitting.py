@@ -14,6 +14,8 @@ def around_region(
 ) -> Boxes | None:
     """`box` cut along one face of the region `low` to `high`, or None if no face crosses it."""
     for v in variables:
+        if halves := _blank_or_not(box, v):
+            return halves
         if box.low[0, v] <= box.high[0, v]:
             if _stays_apart(space, box, v):
                 return _stay_or_move(box, v)
@@ -29,6 +31,8 @@ def in_half(space: Space, box: Boxes, variables: Iterable[int]) -> Boxes | None:
     widths = {}
     for v in variables:
         low, high = box.low[0, v], box.high[0, v]
+        if v < space.chosen and (halves := _blank_or_not(box, v)):
+            return halves
         if v < space.chosen and low <= high:
             if _stays_apart(space, box, v):
                 return _stay_or_move(box, v)
@@ -42,6 +46,18 @@ def in_half(space: Space, box: Boxes, variables: Iterable[int]) -> Boxes | None:
         return around_region(space, box, [v], own, own)
     middle = space.grids[v].nearest(box.low[0, v] / 2 + box.high[0, v] / 2)
     return _cut(space, box, v, float(min(middle, space.grids[v].before(box.high[0, v]))))
+
+
+def _blank_or_not(box: Boxes, v: int) -> Boxes | None:
+    """One gap or special code apart from the variable's other options, if it has both."""
+    bits = int(box.blank[0, v])
+    first = bits & -bits
+    if not bits or (bits == first and not box.stay[0, v] and box.low[0, v] > box.high[0, v]):
+        return None
+    halves = box[[0, 0]]
+    halves.low[0, v], halves.high[0, v], halves.stay[0, v] = np.inf, -np.inf, False
+    halves.blank[:, v] = first, bits - first
+    return halves
 
 
 def _stays_apart(space: Space, box: Boxes, v: int) -> bool:

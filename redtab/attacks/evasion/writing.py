@@ -1,5 +1,6 @@
 """Encoded records as tables again, with the dtypes of the rows that they came from."""
 
+import functools
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -7,8 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from redtab.core.arrays import EXACT_FLOATS, Floats, Ints, Mask, same, with_cells
+from redtab.core.arrays import (
+    EXACT_FLOATS,
+    Floats,
+    Ints,
+    Mask,
+    as_floats,
+    same,
+    storage,
+    with_cells,
+)
 from redtab.core.column import Column
+from redtab.core.domain import Domain
 from redtab.core.schema import Schema
 
 
@@ -79,6 +90,41 @@ class Writer:
         table = pd.DataFrame(dict(enumerate(cells.values())))
         table.index, table.columns = self._rows.index, self._rows.columns
         return table
+
+
+def with_room(domain: Domain, rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows`, with a wider dtype wherever theirs cannot hold what the threat may write."""
+    changes, wider = domain.threat.changes, {}
+    for name, dtype in zip(rows.columns, rows.dtypes, strict=True):
+        if name not in changes and name not in domain.schema.derived:
+            continue
+        column, kind = domain.schema[name], dtype.kind
+        # NumPy's integers and flags have no gap, unlike those of pandas and Arrow.
+        no_gap = kind in "iub" and isinstance(dtype, np.dtype | pd.SparseDtype) and column.gaps
+        if not column.numeric:
+            if no_gap or (kind in "iuf" and any(isinstance(v, str) for v in column.levels)):
+                wider[name] = rows[name].astype(object)
+        elif kind == "b" or (kind in "iu" and (no_gap or column.kind == "real")):
+            wider[name] = pd.Series(as_floats(rows[name]), rows.index)
+        elif kind in "iu" and storage(dtype).itemsize < 8:
+            low, high = integer_limits(dtype)
+            ends = changes[name].ends if name in changes else [column.low, column.high]
+            if not all(low <= end <= high for end in (*ends, *column.special)):
+                wider[name] = rows[name].astype("Int64" if rows[name].hasnans else np.int64)
+    rows = rows.copy() if wider else rows
+    for name, cells in wider.items():
+        rows[name] = cells.array
+    return rows
+
+
+@functools.cache
+def integer_limits(dtype: Any) -> tuple[float, float]:
+    """The range of an integer dtype, in floats that it holds. Any other has no ends."""
+    if not pd.api.types.is_integer_dtype(dtype):
+        return -np.inf, np.inf
+    limits = np.iinfo(storage(dtype))
+    # As a float, the largest int64 would round up to a number that does not fit.
+    return float(limits.min), float(np.floor(np.nextafter(float(limits.max + 1), 0)))
 
 
 def _bare(cells: pd.Series) -> Any:
