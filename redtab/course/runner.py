@@ -13,6 +13,7 @@ import joblib
 from redtab.core.arguments import checked
 from redtab.core.errors import InputError, one_line, require_known
 from redtab.core.files import check_writable, save_files
+from redtab.core.workers import worker_pool
 from redtab.course.catalog import SCENARIOS, Scenario
 from redtab.course.page import DEFAULT_FOLDER, cached_domain, simulated_notice
 from redtab.course.scripts import run_script
@@ -62,7 +63,7 @@ def run_gallery(
     # One starts with the later pages, and has compiled their searches before the others need them.
     batches = [batch if place else batch[::-1] for place, batch in enumerate(by_domain.values())]
     broken: dict[str, str] = {}
-    for failures in joblib.Parallel(n_jobs=max(1, len(by_domain)))(
+    for failures in worker_pool(max(1, len(by_domain)))(
         joblib.delayed(_run_pages)(batch, out, quick, seed, answers) for batch in batches
     ):
         broken |= failures

@@ -1,8 +1,5 @@
 """Spreading batches of cells over this machine's cores, or over a Dask cluster."""
 
-import os
-import threading
-import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
@@ -13,22 +10,11 @@ from redtab.checks.comparison.plan import Cell, Result, Size
 from redtab.checks.comparison.store import code_version
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, RedtabError, one_line
+from redtab.core.workers import worker_pool
 
 Finished = list[tuple[Cell, Result]]
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 60
-
-
-def _end_with_parent() -> None:
-    """A killed run cannot stop its workers, which would hold their memory for good."""
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(
@@ -58,13 +44,8 @@ def on_cores(
         with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
             # joblib renews a worker that has grown, as one does after a forest. No cell is lost.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            yield from joblib.Parallel(
-                jobs,
-                return_as="generator_unordered",
-                batch_size=1,
-                max_nbytes=None,
-                initializer=_end_with_parent,
-            )(tasks)
+            pool = worker_pool(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+            yield from pool(tasks)
     except BrokenExecutor:
         raise RedtabError(
             "A worker was killed, perhaps for lack of memory. The finished cells are stored. "
