@@ -3,8 +3,10 @@
 import functools
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -22,11 +24,16 @@ def kernel(function: _Function) -> _Function:
     """Compile `function` on first use. It may not allocate: callers pass in its work space."""
     # Without reference counts, a tuple of arrays is free to pass and compiles sooner.
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+    # Numba renews a cache only when the kernel's own file changes, but helpers and constants from
+    # other files are compiled in too. It names the cache after the function, so the name has them.
+    name, folder = function.__qualname__, Path(function.__code__.co_filename).parent
+    function.__qualname__ += f"_{_checksum(folder) + _checksum(Path(__file__).parent):x}"
     try:
         compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:
         # Numba found no folder to write to, neither beside the source nor in the user's home.
         compiled = numba.njit(**options)(function)
+    function.__qualname__ = name
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:
@@ -39,8 +46,13 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, run)
 
 
+@functools.cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("[!.]*.py"))))
+
+
 def helper(function: _Function) -> _Function:
-    """A function that only kernels call. It is compiled and cached as part of them."""
+    """A function that only kernels call. It must live in their folder or in this one."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(_Function, numba.njit(error_model="numpy", **options)(function))
 
