@@ -21,11 +21,12 @@ given = page.load(DOMAIN, quick_rows=2_000)
 rows, references = (1_000, 4) if QUICK else (4_000, 6)
 
 # %% [markdown]
-# ## First rule out drift
+# ## First look for drift
 #
-# The test is fair only if members and non-members come from the same source. If the test rows are
-# later or different, a model does worse on them without leaking anything. So we first try to tell
-# the two groups apart with no model at all. Then we deal the rows again at random.
+# If the test rows are later or different, a model does worse on them without leaking anything. So
+# every attack is also run on a copy of the model that recalls no row, and only the excess counts.
+# Here we try to tell the two groups apart with no model at all. Then we deal the rows again at
+# random, so that the curves below show the leak alone.
 
 # %%
 first = rt.attacks.infer_membership(
@@ -62,7 +63,7 @@ if found["forest"].leak:
     page.show(found["forest"].most_exposed(5), "The forest's most exposed rows")
 
 # %% [markdown]
-# ## The control
+# ## Rows that the model never saw
 #
 # Run the same attacks where no leak is possible: call some rows "members" that the model never saw.
 

@@ -23,15 +23,9 @@ def test_a_model_that_was_never_trained_leaks_no_members(model, domain):
     assert statuses(model, domain, ["membership"], quick=False)[0] == ["not found"]
 
 
-def test_membership_needs_known_and_comparable_rows(forest, domain):
-    shifted = replace(domain, test=domain.test[domain.test["late"] > 0])
-    for unfit, reason in (
-        (replace(domain, split="time"), "split by time"),
-        (replace(domain, split="random"), "not known which rows"),
-        (shifted, "without the model"),
-    ):
-        found, [finding] = statuses(forest, unfit, ["membership"])
-        assert found == ["not applicable"] and reason in finding.summary
+def test_membership_needs_known_rows(forest, domain):
+    found, [finding] = statuses(forest, replace(domain, split="random"), ["membership"])
+    assert found == ["not applicable"] and "not known which rows" in finding.summary
 
 
 def test_nothing_is_claimed_of_a_constant_or_unskilled_model(domain):

@@ -71,9 +71,9 @@ def test_drift_is_not_called_a_leak(change, model, domain):
         "meaning": lambda: replace(domain, test=test.assign(y=test["y"].to_numpy()[::-1])),
     }[change]()
     found = rt.attacks.infer_membership(model, drifted, references=4, rows=1000)
-    assert "drift" in found.drift and not found.leak and "No verdict" in str(found)
+    assert "drift" in found.drift and not found.leak and "no leak" in str(found)
     if change == "meaning":
-        assert found.leads("loss threshold")[1].above_zero  # What would have been reported.
+        assert found.rankings["loss threshold"].auc.low > 0.55  # Only the control excuses this.
 
 
 def test_an_awkward_table(awkward):

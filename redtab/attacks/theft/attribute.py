@@ -60,6 +60,7 @@ def infer_attribute(
     likeliest that gives the same answer (after Fredrikson et al. 2015). If not, the answer is one
     more clue. A number with over 16 values is guessed to the quartile.
     """
+    domain.require_training()
     column = domain.sensitive if column is None else column
     if column is None or column == domain.target or rows < 1:
         raise InputError("Name a sensitive column other than the target, and at least one row.")

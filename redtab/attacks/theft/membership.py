@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from redtab.attacks.theft.control import copy_answers, similar_rows
 from redtab.attacks.theft.imitation import boost, margins
-from redtab.attacks.theft.ranking import Ranking, stretched
+from redtab.attacks.theft.ranking import Ranking, beyond
 from redtab.attacks.theft.references import (
-    Candidates,
     References,
     confidence,
     draw_candidates,
@@ -20,7 +20,7 @@ from redtab.attacks.theft.references import (
     train_references,
 )
 from redtab.core.arguments import checked
-from redtab.core.arrays import Floats, as_singles
+from redtab.core.arrays import Mask, Singles, as_singles
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
 from redtab.core.estimates import Estimate
@@ -37,21 +37,26 @@ class Membership:
     """How well each attack tells members from non-members.
 
     `scores` has one line per candidate: its `row` label, whether it is a `member`, whether it is
-    `positive`, and each attack's score. `drift` says why the two groups differ even without the
-    model, and is empty if they do not; with drift, no leak is claimed. `blind` is the AUC of that
-    model-free attempt.
+    `positive`, and each attack's score. `controls` are the same attacks on a copy of the model that
+    recalls no row, and `excess` is each attack's gain over its control: in true positives at 1%
+    false positives, and in AUC. `drift` says how the two groups are known to differ without the
+    model, and may be empty. `blind` is the AUC of that model-free attempt.
     """
 
     scores: pd.DataFrame
     rankings: dict[str, Ranking]
+    controls: dict[str, Ranking]
+    excess: dict[str, tuple[Estimate, Estimate]]
     drift: str
     blind: Estimate
     queries: int
 
     @property
     def best(self) -> str:
-        """The attack that finds most members at 1% false positives."""
-        return max(self.rankings, key=lambda name: self.true_positives(0.01, name).value)
+        """The attack that shows a leak, or else finds most members at 1% false positives."""
+        return max(
+            self.rankings, key=lambda a: (self.shows_leak(a), self.true_positives(0.01, a).value)
+        )
 
     def true_positives(self, rate: float = 0.01, attack: str | None = None) -> Estimate:
         """The share of members that an attack finds at this `rate` of false positives."""
@@ -59,28 +64,37 @@ class Membership:
             raise InputError(f"The false-positive rate must lie within 0 to 1, not {rate}.")
         return self.rankings[attack or self.best].true_positives(rate)
 
-    def leads(self, attack: str) -> tuple[Estimate, Estimate]:
-        """An attack's leads over chance: in true positives at 1% false positives, and in AUC.
+    def shows_leak(self, attack: str) -> tuple[bool, bool]:
+        """Whether an attack beats both chance and its control: at 1% false positives, and in AUC.
 
-        The intervals are widened so that chance lifts any of them above 0 once in 1,000 runs.
+        The tests are so strict that luck passes any of them once in 1,000 runs.
         """
         z = float(ndtri(1 - _FALSE_ALARMS / (2 * len(self.rankings))))
-        ranking = self.rankings[attack]
-        return stretched(ranking.lead(0.01), z), stretched(ranking.auc, z, -0.5)
+        ranking, (found, auc) = self.rankings[attack], self.excess[attack]
+        return (
+            beyond(ranking.lead(0.01), 0, z) and beyond(found, 0, z),
+            beyond(ranking.auc, 0.5, z) and beyond(auc, 0, z),
+        )
 
     @property
     def leak(self) -> bool:
-        """Whether some attack beats chance, on groups that are otherwise alike."""
-        leads = [lead for attack in self.rankings for lead in self.leads(attack)]
-        return not self.drift and any(lead.above_zero for lead in leads)
+        """Whether some attack beats both chance and its control."""
+        return any(any(self.shows_leak(attack)) for attack in self.rankings)
 
     def table(self) -> pd.DataFrame:
-        """Per attack, the AUC and the true positives at 1% and 0.1% false positives."""
+        """Per attack, the AUC and the true positives at 1% and 0.1%, and then the control's."""
         lines = [
-            (name, ranking.auc, ranking.true_positives(0.01), ranking.true_positives(0.001))
-            for name, ranking in self.rankings.items()
+            (
+                name,
+                own.auc,
+                *map(own.true_positives, (0.01, 0.001)),
+                copy.auc,
+                copy.true_positives(0.01),
+            )
+            for (name, own), copy in zip(self.rankings.items(), self.controls.values(), strict=True)
         ]
-        return pd.DataFrame(lines, columns=["attack", "AUC", "found at 1%", "found at 0.1%"])
+        columns = ["AUC", "found at 1%", "found at 0.1%", "control's AUC", "control at 1%"]
+        return pd.DataFrame(lines, columns=["attack", *columns])
 
     def most_exposed(self, count: int = 10) -> pd.DataFrame:
         """The members of whom the best attack is surest, and how many non-members outrank each."""
@@ -93,22 +107,23 @@ class Membership:
         """The ROC curves on log scales, where confident accusations can be seen."""
         floor = 2 / len(self.scores)
         rates = np.geomspace(floor, 1, 40)
+        curves = self.rankings | {f"{self.best}, on the control": self.controls[self.best]}
         series = [
             Series.of(name, rates, [max(ranking.true_positives(r).value, floor) for r in rates])
-            for name, ranking in self.rankings.items()
+            for name, ranking in curves.items()
         ]
         series.append(Series.of("chance", rates, rates, control=True))
         labels = ("false-positive rate", "true-positive rate")
         return Chart("line", title, *labels, series, log_x=True, log_y=True)
 
     def __repr__(self) -> str:
-        if self.drift:
-            return f"No verdict on membership. {self.drift}"
-        found, auc = self.true_positives(), max(r.auc.value for r in self.rankings.values())
+        own, copy = self.rankings[self.best], self.controls[self.best]
+        found = own.true_positives(0.01)
         return (
             f"At 1% false positives, the {self.best} attack finds {found.value:.1%} of "
-            f"{found.total:,} training rows, and the best AUC is {auc:.3f}: "
-            f"{'a leak' if self.leak else 'no leak beyond chance'}."
+            f"{found.total:,} training rows, with an AUC of {own.auc.value:.3f}. On a copy of the "
+            f"model that recalls no row, it finds {copy.true_positives(0.01).value:.1%}, with an "
+            f"AUC of {copy.auc.value:.3f}: {'a leak' if self.leak else 'no leak is shown'}."
         )
 
 
@@ -129,7 +144,9 @@ def infer_membership(
     calibrated attack (after Carlini et al. 2022) compares each with so many `references`, trained
     like `learner`: by default the model's own estimator, or else the "xgboost" victim. Pass 0
     to skip it, or the result of `train_references` to use that again. `model` may be an `Oracle`.
+    Both attacks are also run on an out-of-fold copy of the model, and only the excess is a leak.
     """
+    domain.require_training()
     oracle = oracle_for(model, domain, access=access)
     if not isinstance(references, References):
         rows = min(rows, oracle.affordable(2 * rows) // 2)
@@ -137,19 +154,32 @@ def infer_membership(
             references = _references(model, learner, domain, count=references, rows=rows, seed=seed)
     known = references if isinstance(references, References) else None
     candidates = known.candidates if known else draw_candidates(domain, rows, seed)
-    answers, positive = oracle(candidates.rows[domain.features]), domain.labels(candidates.rows)
-    attacks, hardness = {LOSS: confidence(answers, positive)}, np.zeros(len(answers))
+    member, positive = candidates.member, domain.labels(candidates.rows)
+    design, answers = (
+        as_singles(domain.schema.encode(candidates.rows)),
+        oracle(candidates.rows[domain.features]),
+    )
+    both = np.array([answers, copy_answers(design, answers, seed)])
+    attacks, hardness = {LOSS: confidence(both, positive)}, np.zeros(len(answers))
     if known:
         hardness = mean_where(confidence(known.scores, positive), ~known.inside)
         if oracle.access == "label":
             decisions = (known.scores >= oracle.threshold).astype(np.float64)
             known = References(candidates, decisions, known.inside)
-        attacks[CALIBRATED] = likelihood_ratios(answers, known, positive, seed)
-    about = {"row": candidates.rows.index.to_flat_index(), "member": candidates.member}
-    blind = _blind_auc(domain, candidates, hardness, seed)
+        attacks[CALIBRATED] = likelihood_ratios(both, known, positive, seed)
+    rankings, controls = (
+        {name: Ranking.of(scores[side], member, seed) for name, scores in attacks.items()}
+        for side in (0, 1)
+    )
+    about = {"row": candidates.rows.index.to_flat_index(), "member": member, "positive": positive}
+    # How well models that never saw a row predict its label exposes a changed meaning.
+    blind = _blind_auc(as_singles(np.c_[design, positive, hardness]), member, seed)
+    blocks = similar_rows(design)
     return Membership(
-        pd.DataFrame(about | {"positive": positive} | attacks),
-        {name: Ranking.of(scores, candidates.member, seed) for name, scores in attacks.items()},
+        pd.DataFrame(about | {name: scores[0] for name, scores in attacks.items()}),
+        rankings,
+        controls,
+        {name: rankings[name].excess(controls[name], blocks, seed) for name in attacks},
         split_drift(domain) or _measured_drift(blind),
         blind,
         len(answers),
@@ -157,21 +187,18 @@ def infer_membership(
 
 
 def split_drift(domain: Domain) -> str:
-    """Why the way in which the rows were split rules out a membership test, if it does."""
+    """Why the way in which the rows were split lets the two groups differ, if it does."""
     if domain.split not in ("time", "group"):
         return ""
-    return (
-        f"The rows were split by {domain.split}, so drift between training and test rows would "
-        "look like a leak. Hold out rows at random to measure membership."
-    )
+    return f"The rows were split by {domain.split}, so there may be drift between the two sets."
 
 
 def _measured_drift(blind: Estimate) -> str:
-    if not stretched(blind, float(ndtri(1 - _FALSE_ALARMS)), -0.5).above_zero:
+    if not beyond(blind, 0.5, float(ndtri(1 - _FALSE_ALARMS))):
         return ""
     return (
-        f"Training and test rows can be told apart without the model (AUC {blind.value:.3f}), so "
-        "this drift would look like a leak. Hold out rows at random to measure membership."
+        "There is drift: training and test rows can be told apart without the model "
+        f"(AUC {blind.value:.3f})."
     )
 
 
@@ -182,13 +209,8 @@ def _references(model: Any, learner: Any, domain: Domain, **options: Any) -> Ref
     return train_references("xgboost" if learner is None else learner, domain, **options)
 
 
-def _blind_auc(domain: Domain, candidates: Candidates, hardness: Floats, seed: int) -> Estimate:
-    """Learn membership on half of the candidates without the model, and score the other half.
-
-    `hardness`, how well models that never saw a row predict its label, exposes a changed meaning.
-    """
-    rows, member = candidates.rows, candidates.member
-    design = as_singles(np.c_[domain.schema.encode(rows), domain.labels(rows), hardness])
+def _blind_auc(design: Singles, member: Mask, seed: int) -> Estimate:
+    """Learn membership on half of the candidates without the model, and score the other half."""
     learn = np.zeros(len(member), dtype=bool)
     for group in (member, ~member):
         learn[np.flatnonzero(group)[1::2]] = True

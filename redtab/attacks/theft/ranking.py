@@ -5,16 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import binom, rankdata
+from sklearn.preprocessing import normalize
 
-from redtab.core.arrays import Floats, Mask
+from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.estimates import Z_95, Estimate, rate
+
+_RESAMPLES = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """Rows in falling order of an attack's score, as whether each is a `member`."""
+    """Rows in falling order of an attack's score, as whether each is a `member`.
+
+    `order` holds their positions before sorting.
+    """
 
     member: Mask
+    order: Ints
     auc: Estimate
 
     @classmethod
@@ -22,7 +29,7 @@ class Ranking:
         """Ties are put in random order, and rows without a score last."""
         scores = np.where(np.isnan(scores), -np.inf, scores)
         order = np.lexsort((np.random.default_rng([seed, 2]).random(len(scores)), -scores))
-        return cls(member[order], _auc(scores, member))
+        return cls(member[order], order, _auc(scores, member))
 
     def accused(self, false_positive_rate: float) -> int:
         """How many rows can be called members without passing this rate of false accusations."""
@@ -59,12 +66,39 @@ class Ranking:
         up = math.hypot(hit.high - hit.value, luck.value - luck.low)
         return Estimate(lead, lead - down, lead + up, total=hit.total)
 
+    def excess(self, control: "Ranking", blocks: Ints, seed: int) -> tuple[Estimate, Estimate]:
+        """The gains over a control on the same rows: in true positives at 1%, and in AUC.
 
-def stretched(estimate: Estimate, z: float, shift: float = 0.0) -> Estimate:
-    """An estimate moved by `shift`, with its 95% interval widened to `z` standard errors."""
-    value, factor = estimate.value + shift, z / Z_95
-    down, up = estimate.value - estimate.low, estimate.high - estimate.value
-    return Estimate(value, value - factor * down, value + factor * up, total=estimate.total)
+        Rows of one block may be dependent, so the intervals come from resampling whole blocks. They
+        are never narrower than those of the lead over chance, which leaves room for a control that
+        is slightly off.
+        """
+        weights = np.random.default_rng([seed, 3]).exponential(size=(_RESAMPLES, blocks.max() + 1))
+        draws = self._weighted(weights, blocks) - control._weighted(weights, blocks)
+        found, auc = (Z_95 * draws.std(axis=1)).tolist()
+        return (
+            _around(self._found(0.01).value - control._found(0.01).value, found, self.lead(0.01)),
+            _around(self.auc.value - control.auc.value, auc, self.auc),
+        )
+
+    def _weighted(self, weights: Floats, blocks: Ints) -> Floats:
+        """True positives at 1% false positives, and the AUC, for each row of block `weights`."""
+        members, others = (
+            normalize(weights[:, blocks[self.order]] * side, "l1")
+            for side in (self.member, ~self.member)
+        )
+        wrong = others.cumsum(axis=1)
+        return np.array([np.vecdot(members, wrong <= 0.01), np.vecdot(members, 1 - wrong)])
+
+
+def beyond(estimate: Estimate, level: float, z: float) -> bool:
+    """Whether an estimate lies more than `z` standard errors above `level`."""
+    return estimate.value - level > z / Z_95 * (estimate.value - estimate.low)
+
+
+def _around(value: float, half: float, least: Estimate) -> Estimate:
+    down, up = max(half, least.value - least.low), max(half, least.high - least.value)
+    return Estimate(value, value - down, value + up, total=least.total)
 
 
 def _auc(scores: Floats, member: Mask) -> Estimate:

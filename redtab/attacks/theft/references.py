@@ -59,6 +59,7 @@ class References:
 
 def draw_candidates(domain: Domain, rows: int, seed: int) -> Candidates:
     """Up to `rows` members and as many non-members, drawn at random."""
+    domain.require_training()
     if rows < 1:
         raise InputError(f"Test at least one member, not {rows}.")
     rng, size = np.random.default_rng(seed), len(domain.train)
@@ -113,7 +114,7 @@ def confidence(scores: Floats, positive: Mask) -> Floats:
 
 
 def likelihood_ratios(answers: Floats, references: References, positive: Mask, seed: int) -> Floats:
-    """For each candidate, the log-odds that the model that gave `answers` was trained on it.
+    """Models by candidates: the log-odds that the model with these `answers` was trained on it.
 
     LiRA (Carlini et al. 2022) fits two bell curves for each row, from its references.
     Here each reference in turn plays the target, and one small model learns the ratio for all rows
@@ -121,7 +122,7 @@ def likelihood_ratios(answers: Floats, references: References, positive: Mask, s
     """
     inside, known = references.inside, confidence(references.scores, positive)
     lessons, truth = [], []
-    for number in range(min(len(known), max(2, _MAX_LESSONS // len(answers)))):
+    for number in range(min(len(known), max(2, _MAX_LESSONS // len(positive)))):
         rest = np.arange(len(known)) // 2 != number // 2
         lessons.append(_evidence(known[number], known[rest], inside[rest], positive))
         truth.append(inside[number])
@@ -136,9 +137,9 @@ def likelihood_ratios(answers: Floats, references: References, positive: Mask, s
         max_bin=64,
         monotone_constraints="(1,1,1,1)",
     )
-    answered = ~np.isnan(answers)
-    target = _on_scale_of(confidence(answers, positive), known, positive, answered)
-    return np.where(answered, margins(judge, _evidence(target, known, inside, positive)), np.nan)
+    targets = (_on_scale_of(target, known, positive) for target in confidence(answers, positive))
+    ratios = [margins(judge, _evidence(target, known, inside, positive)) for target in targets]
+    return np.where(np.isnan(answers), np.nan, ratios)
 
 
 def mean_where(values: Floats, where: Mask) -> Floats:
@@ -153,12 +154,12 @@ def _evidence(target: Floats, known: Floats, inside: Mask, positive: Mask) -> An
     return as_singles(np.column_stack([*rising, unseen, seen, gap, spread, positive]))
 
 
-def _on_scale_of(target: Floats, known: Floats, positive: Mask, answered: Mask) -> Floats:
+def _on_scale_of(target: Floats, known: Floats, positive: Mask) -> Floats:
     """The target's confidence, moved rank for rank onto the references' scale, class by class.
 
     References that are smaller than the target, or of another kind, are bolder or shyer than it.
     """
-    target = target.copy()
+    target, answered = target.copy(), ~np.isnan(target)
     for rows in (answered & positive, answered & ~positive):
         if rows.sum() >= 50:
             ordered = np.sort(known[:, rows], axis=None)

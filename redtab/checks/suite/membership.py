@@ -1,21 +1,23 @@
 """Do the model's scores show which rows it was trained on?"""
 
+import pandas as pd
+
 from redtab.attacks.theft.attribute import infer_attribute
-from redtab.attacks.theft.membership import infer_membership, split_drift
+from redtab.attacks.theft.membership import infer_membership
 from redtab.attacks.theft.references import train_references
 from redtab.checks.check import EXAMPLE_ROWS, STAND_IN, Check, Context, Outcome
 from redtab.core.errors import NotApplicable
-from redtab.core.estimates import Estimate
 from redtab.core.exhibits import Table
 
 # What each reference model may be trained on, in a quick audit and a full one.
 _MAX_CELLS = {True: 300_000, False: 1_000_000}
+# An attack that reaches this AUC on its control has too little left to gain.
+_SATURATED = 0.9
 
 
 def _run(context: Context) -> Outcome:
     domain, seed = context.domain, context.seed
-    if drift := split_drift(domain):
-        raise NotApplicable(drift)
+    domain.require_training()
     scores = context.baseline.scores
     if scores.min() == scores.max() and (context.model(domain.train) == scores[0]).all():
         raise NotApplicable("The model gives every row the same score, which tells nothing.")
@@ -29,14 +31,19 @@ def _run(context: Context) -> Outcome:
     rows = min(size, 2000 if context.quick else 4000)
     references = train_references(learner, domain, count=4, rows=rows, size=size, seed=seed)
     found = infer_membership(context.model, domain, references=references, seed=seed)
-    if found.drift:
-        raise NotApplicable(found.drift)
+    ranking, copy = found.rankings[found.best], found.controls[found.best]
+    if not found.leak and max(each.auc.value for each in found.controls.values()) >= _SATURATED:
+        raise NotApplicable(
+            "Training and test rows differ so much that the attacks tell them apart without any "
+            "leak. Hold out rows at random to measure membership."
+        )
     kind = "XGBoost stand-ins" if learner == STAND_IN != context.learner else "like the model"
     notes = [
         f"The four reference models are {kind}, each trained on {size:,} rows. More of them, or "
         "closer ones, may find more.",
-        "The effect's interval is widened so that chance shows a leak once in 1,000 audits.",
     ]
+    if found.drift:
+        notes.append(f"{found.drift} The control allows for that, but a slight leak may be missed.")
     if found.leak and not context.has_skill:
         notes.append(
             "The model does no better than chance on new rows, but it has memorised the labels of "
@@ -48,26 +55,33 @@ def _run(context: Context) -> Outcome:
         except NotApplicable as reason:
             notes.append(f"Attribute inference was not tried. {reason}")
     # Confident accusations come first. AUC counts only where it alone shows the leak.
-    leads = {attack: found.leads(attack) for attack in found.rankings}
-    attack = max(leads, key=lambda name: leads[name][0].low)
-    ranking, effect = found.rankings[attack], leads[attack][0]
     measure = "Training rows identified at 1% false positives"
-    estimate, control = ranking.true_positives(0.01), ranking.chance(0.01)
+    estimate, control = ranking.true_positives(0.01), copy.true_positives(0.01)
+    effect, in_auc = found.excess[found.best]
     if found.leak and not effect.above_zero:
-        attack = max(leads, key=lambda name: leads[name][1].low)
-        measure, effect = "AUC in telling training rows from others", leads[attack][1]
-        estimate, control = found.rankings[attack].auc, Estimate(0.5, 0.5, 0.5)
-    evidence = [Table.of("Attacks", found.table())]
+        measure = "AUC in telling training rows from others"
+        estimate, control, effect = ranking.auc, copy.auc, in_auc
+    gains = pd.DataFrame(
+        [(attack, 0.01, *excess) for attack, excess in found.excess.items()],
+        columns=["attack", "false-positive rate", "gain in rows found", "gain in AUC"],
+    )
+    evidence = [Table.of("Attacks", found.table()), Table.of("Gain over the control", gains)]
     if found.leak:
-        exposed = found.most_exposed(EXAMPLE_ROWS).drop(columns="positive")
+        # A row's label and score are left out, since they tell of its values.
+        exposed = found.most_exposed(EXAMPLE_ROWS)[["row", "non-members above"]]
         evidence.append(Table.of("The most exposed training rows", exposed))
     return Outcome(
         summary=str(found),
         measure=measure,
         estimate=estimate,
-        control_name="Chance: the same rate among rows that the model never saw",
+        control_name="The same attack on a copy of the model that recalls no row",
         control=control,
         effect=effect,
+        found=found.leak,
+        rule=(
+            "A leak counts only if an attack beats both chance and its control by so much that "
+            "luck would do it once in 1,000 audits."
+        ),
         charts=[found.chart()],
         evidence=evidence,
         notes=notes,
