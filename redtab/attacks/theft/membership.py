@@ -16,7 +16,6 @@ from redtab.attacks.theft.references import (
     confidence,
     draw_candidates,
     likelihood_ratios,
-    mean_where,
     train_references,
 )
 from redtab.core.arguments import checked
@@ -146,7 +145,6 @@ def infer_membership(
     to skip it, or the result of `train_references` to use that again. `model` may be an `Oracle`.
     Both attacks are also run on an out-of-fold copy of the model, and only the excess is a leak.
     """
-    domain.require_training()
     oracle = oracle_for(model, domain, access=access)
     if not isinstance(references, References):
         rows = min(rows, oracle.affordable(2 * rows) // 2)
@@ -162,7 +160,7 @@ def infer_membership(
     both = np.array([answers, copy_answers(design, answers, seed)])
     attacks, hardness = {LOSS: confidence(both, positive)}, np.zeros(len(answers))
     if known:
-        hardness = mean_where(confidence(known.scores, positive), ~known.inside)
+        hardness = confidence(known.scores, positive).mean(axis=0, where=~known.inside)
         if oracle.access == "label":
             decisions = (known.scores >= oracle.threshold).astype(np.float64)
             known = References(candidates, decisions, known.inside)

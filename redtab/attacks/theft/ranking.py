@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import binom, rankdata
+from scipy.stats import binom, mannwhitneyu
 from sklearn.preprocessing import normalize
 
 from redtab.core.arrays import Floats, Ints, Mask
@@ -54,13 +54,10 @@ class Ranking:
     def _found(self, false_positive_rate: float) -> Estimate:
         return rate(np.flatnonzero(self.member) < self.accused(false_positive_rate))
 
-    def chance(self, false_positive_rate: float) -> Estimate:
-        """What `true_positives` is without a leak: the share of non-members down to the cut-off."""
-        return rate(np.flatnonzero(~self.member) <= self.accused(false_positive_rate))
-
     def lead(self, false_positive_rate: float) -> Estimate:
         """True positives less chance, with Newcombe's interval for two independent shares."""
-        hit, luck = self._found(false_positive_rate), self.chance(false_positive_rate)
+        hit = self._found(false_positive_rate)
+        luck = rate(np.flatnonzero(~self.member) <= self.accused(false_positive_rate))
         lead = hit.value - luck.value
         down = math.hypot(hit.value - hit.low, luck.high - luck.value)
         up = math.hypot(hit.high - hit.value, luck.value - luck.low)
@@ -103,7 +100,8 @@ def _around(value: float, half: float, least: Estimate) -> Estimate:
 
 def _auc(scores: Floats, member: Mask) -> Estimate:
     """The area under the ROC curve, with the interval of the Mann-Whitney test."""
-    ranks, inside, outside = rankdata(scores), int(member.sum()), int((~member).sum())
-    area = float(ranks[member].mean() - (inside + 1) / 2) / outside
+    inside, outside = int(member.sum()), int((~member).sum())
+    test = mannwhitneyu(scores[member], scores[~member], method="asymptotic")
+    area = float(test.statistic) / (inside * outside)
     half = Z_95 * math.sqrt((inside + outside + 1) / (12 * inside * outside))
     return Estimate(area, max(0.0, area - half), min(1.0, area + half), total=len(scores))

@@ -142,12 +142,8 @@ def likelihood_ratios(answers: Floats, references: References, positive: Mask, s
     return np.where(np.isnan(answers), np.nan, ratios)
 
 
-def mean_where(values: Floats, where: Mask) -> Floats:
-    return np.asarray(np.mean(values, axis=0, where=where))
-
-
 def _evidence(target: Floats, known: Floats, inside: Mask, positive: Mask) -> Any:
-    seen, unseen = mean_where(known, inside), mean_where(known, ~inside)
+    seen, unseen = known.mean(axis=0, where=inside), known.mean(axis=0, where=~inside)
     middle, gap = (seen + unseen) / 2, seen - unseen
     spread = np.sqrt(np.mean((known - np.where(inside, seen, unseen)) ** 2, axis=0))
     rising = [target - unseen, target - middle, target - seen, (target - middle) * np.abs(gap)]
