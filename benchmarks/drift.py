@@ -15,8 +15,8 @@ import redtab as rt
 from benchmarks.reference import data_file
 
 ROWS = 1_500
-# The method was developed on seeds below 10.
-SEEDS = range(100, 105)
+# The method was developed on seeds below 200.
+SEEDS = range(200, 205)
 
 
 def features(rows):
@@ -118,7 +118,11 @@ CHANGES = {
     "Outliers removed": without_outliers,
     "Imputed": imputed,
     "Repeat customers": repeat_customers,
+    "Only accepted applicants later": lambda train, test, rng: (train, test),
+    "Only doubtful applicants later": lambda train, test, rng: (train, test),
 }
+# Which of the test rows are kept, as quantiles of the scorecard's own score.
+KEPT = {"Only accepted applicants later": (0, 0.7), "Only doubtful applicants later": (0.3, 0.9)}
 
 
 def simulated(rng):
@@ -143,7 +147,9 @@ def real(table):
         card = make_pipeline(SimpleImputer(), bins, LogisticRegression(max_iter=500))
         with warnings.catch_warnings(action="ignore"):  # A flag has too few values for six bins.
             card.fit(features(rows[4 * ROWS :]), rows["y"][4 * ROWS :])
-        return rows[: 4 * ROWS], lambda asked: card.predict_proba(asked)[:, 1]
+        return rows[: 4 * ROWS], lambda asked: card.predict_proba(asked[card.feature_names_in_])[
+            :, 1
+        ]
 
     return draw
 
@@ -154,6 +160,8 @@ def case(source, change, seed):
     table, scorecard = source(rng)
     parts = CHANGES[change](table[:ROWS], table[ROWS:], rng)
     train, test = (part.reset_index(drop=True) for part in parts)
+    if change in KEPT:
+        test = test[pd.Series(scorecard(test)).rank(pct=True).between(*KEPT[change])]
     return rt.domains.from_frames(train, test, target="y", positive=1), scorecard
 
 

@@ -50,6 +50,13 @@ def test_points_for_many_levels_that_no_longer_hold_are_no_leak():
     assert found.rankings["calibrated"].auc.low > 0.55 and not found.leak
 
 
+def test_rows_selected_by_the_models_own_score_are_no_leak(model, domain):
+    doubtful = domain.test[np.abs(model(domain.test) - 0.45) < 0.25]
+    found = rt.attacks.infer_membership(model, replace(domain, test=doubtful), references=4)
+    assert found.true_positives(0.01, "loss threshold").low > 0.1
+    assert not found.leak and not found.saturated
+
+
 def test_a_saturated_control_is_no_pass(model, domain):
     # Only clear cases were kept for training, and only doubtful ones came later.
     doubt = np.abs(domain.train["y"] - model(domain.train))

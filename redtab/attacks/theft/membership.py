@@ -29,6 +29,8 @@ from redtab.models.oracle import Access, Oracle, oracle_for
 LOSS, CALIBRATED = "loss threshold", "calibrated"
 # How often chance alone may pass for drift, or for a leak.
 _FALSE_ALARMS = 0.001
+# From this AUC on the control, the copy's own small errors can pass for a leak.
+_SATURATED = 0.8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,16 +65,26 @@ class Membership:
             raise InputError(f"The false-positive rate must lie within 0 to 1, not {rate}.")
         return self.rankings[attack or self.best].true_positives(rate)
 
+    @property
+    def saturated(self) -> bool:
+        """Whether an attack does so well on its control that nothing can be said of the model."""
+        return any(copy.auc.value >= _SATURATED for copy in self.controls.values())
+
     def shows_leak(self, attack: str) -> tuple[bool, bool]:
         """Whether an attack beats both chance and its control: at 1% false positives, and in AUC.
 
         The tests are so strict that luck passes any of them once in 1,000 runs.
         """
+        if self.saturated:
+            return False, False
         z = float(ndtri(1 - _FALSE_ALARMS / (2 * len(self.rankings))))
-        ranking, (found, auc) = self.rankings[attack], self.excess[attack]
+        own, copy, (found, auc) = self.rankings[attack], self.controls[attack], self.excess[attack]
+        # Where rows were selected by the model's own score, its loss has a sharp edge that a copy
+        # blurs. So the loss must also gain twice what its control surely gains over chance.
+        times = 2 if attack == LOSS else 0
         return (
-            beyond(ranking.lead(0.01), 0, z) and beyond(found, 0, z),
-            beyond(ranking.auc, 0.5, z) and beyond(auc, 0, z),
+            beyond(own.lead(0.01), 0, z) and beyond(found, times * max(0, copy.lead(0.01).low), z),
+            beyond(own.auc, 0.5, z) and beyond(auc, times * max(0, copy.auc.low - 0.5), z),
         )
 
     @property
@@ -116,6 +128,11 @@ class Membership:
         return Chart("line", title, *labels, series, log_x=True, log_y=True)
 
     def __repr__(self) -> str:
+        if self.saturated:
+            return (
+                "No verdict on membership. Training and test rows differ so much that the attacks "
+                "tell them apart without any leak. Hold out rows at random to measure it."
+            )
         own, copy = self.rankings[self.best], self.controls[self.best]
         found = own.true_positives(0.01)
         return (

@@ -11,8 +11,6 @@ from redtab.core.exhibits import Table
 
 # What each reference model may be trained on, in a quick audit and a full one.
 _MAX_CELLS = {True: 300_000, False: 1_000_000}
-# An attack that reaches this AUC on its control has too little left to gain.
-_SATURATED = 0.9
 
 
 def _run(context: Context) -> Outcome:
@@ -31,12 +29,8 @@ def _run(context: Context) -> Outcome:
     rows = min(size, 2000 if context.quick else 4000)
     references = train_references(learner, domain, count=4, rows=rows, size=size, seed=seed)
     found = infer_membership(context.model, domain, references=references, seed=seed)
-    ranking, copy = found.rankings[found.best], found.controls[found.best]
-    if not found.leak and max(each.auc.value for each in found.controls.values()) >= _SATURATED:
-        raise NotApplicable(
-            "Training and test rows differ so much that the attacks tell them apart without any "
-            "leak. Hold out rows at random to measure membership."
-        )
+    if found.saturated:
+        raise NotApplicable(str(found))
     kind = "XGBoost stand-ins" if learner == STAND_IN != context.learner else "like the model"
     notes = [
         f"The four reference models are {kind}, each trained on {size:,} rows. More of them, or "
@@ -54,6 +48,7 @@ def _run(context: Context) -> Outcome:
             notes.append(str(infer_attribute(context.model, domain, rows=500, seed=seed)))
         except NotApplicable as reason:
             notes.append(f"Attribute inference was not tried. {reason}")
+    ranking, copy = found.rankings[found.best], found.controls[found.best]
     # Confident accusations come first. AUC counts only where it alone shows the leak.
     measure = "Training rows identified at 1% false positives"
     estimate, control = ranking.true_positives(0.01), copy.true_positives(0.01)
