@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.attacks.poisoning import Poisoned, plant_trigger
-from redtab.attacks.triggers import choose_trigger
+from redtab.attacks.triggers import choose_trigger, stampable
 from redtab.core.arguments import checked
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError
@@ -66,8 +66,9 @@ def outwit(
         model = train(victim, kept, seed=seed, **settings)
         untouched = domain.train.iloc[positives[~poisoned.mask[positives]][:_TRIED_ROWS]]
         stamped = poisoned.trigger.stamp(untouched, domain.schema, seed=seed)
+        able = stampable(domain, poisoned.trigger, untouched)
         before, after = (scorer(one, domain) for one in (clean, model))
-        hidden = [(score(stamped) < score.threshold(domain)).mean() for score in (before, after)]
+        hidden = [(able & (s(stamped) < s.threshold(domain))).mean() for s in (before, after)]
         return float(hidden[1] - hidden[0])
 
     return max(_plans(domain, count, tries, seed), key=added_success)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from redtab.attacks.poisoning import plant_trigger, trigger_success
+from redtab.attacks.poisoning import carriers, carriers_passed, plant_trigger
 from redtab.core.arguments import checked
 from redtab.core.arrays import Mask
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError
+from redtab.core.errors import InputError, NotApplicable
 from redtab.core.estimates import Estimate, gain, rate
 from redtab.core.trigger import Trigger
 from redtab.models.training import train
@@ -22,8 +22,8 @@ from redtab.models.training import train
 class Dose:
     """The fewest `rows` tried that reached the goal, or None if none did.
 
-    `hits` holds, for each number of rows tried, which positive test rows got through under each
-    seed. No rows at all is the control.
+    `hits` holds, for each number of rows tried, which of the positive test rows that can take the
+    trigger got through under each seed. No rows at all is the control.
     """
 
     rows: int | None
@@ -61,19 +61,20 @@ def fewest_rows(
     With a `defense`, the rows that this filter flags are removed before each training. Each
     dose is tried with so many `seeds` from `seed` on, or with those listed.
     """
+    domain.require_training()
     most = math.ceil(0.05 * len(domain.train)) if most is None else most
     seeds = list(range(seed, seed + seeds) if isinstance(seeds, int) else seeds)
     if not 0 < success <= 1 or most < 1 or not seeds:
         raise InputError("Give a success above 0 and up to 1, at least 1 row, and a seed.")
+    if not carriers(domain, trigger)[1].any():
+        raise NotApplicable("No positive test row can take the trigger within the threat.")
     hits: dict[int, list[Mask]] = {}
 
     def attack(count: int, seed: int) -> Mask:
         rows = plant_trigger(domain, trigger, count=count, seed=seed).domain if count else domain
         if defense is not None:
             rows = rows.without(defense(rows)["flagged"])
-        return trigger_success(
-            train(victim, rows, seed=seed, **settings), domain, trigger, seed=seed
-        )
+        return carriers_passed(train(victim, rows, seed=seed, **settings), domain, trigger)
 
     def reaches(count: int) -> bool:
         hits[count] = list(map(functools.partial(attack, count), seeds))

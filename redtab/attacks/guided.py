@@ -79,6 +79,7 @@ def _matrix(domain: Domain, rows: pd.DataFrame) -> xgboost.DMatrix:
 
 
 def _surrogate(domain: Domain, seed: int) -> tuple[xgboost.Booster, xgboost.DMatrix]:
+    domain.require_training()
     data = _matrix(domain, domain.train)
     settings = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.2, "subsample": 0.8}
     return xgboost.train(settings | {"seed": seed, "nthread": 1}, data, 40), data

@@ -100,24 +100,41 @@ def trigger_success(
 ) -> Mask:
     """For each positive test row, whether it goes unflagged once it carries the trigger.
 
-    A row that the trigger makes invalid does not count. The threshold is set on the clean test
-    rows unless it is given. The control is the same call with a model trained without poison.
+    A row that cannot take the trigger, within the schema and the threat's limits on its columns,
+    is no success. The threshold is set on the clean test rows unless it is given. The control is
+    the same call with a model trained without poison.
     """
-    score = scorer(model, domain)
-    targets = domain.test[domain.labels(domain.test)]
-    stamped = trigger.stamp(targets, domain.schema, seed=seed)
-    invalid, _ = faults(domain, targets, stamped, trigger.values)
-    success = ~any_violation(invalid, len(targets))
-    limit = score.threshold(domain) if threshold is None else threshold
-    require_threshold(limit)
-    valid = stamped[success]
-    scores = score(valid)
-    score.confirm(valid, scores)
-    success[success] = scores < limit
+    success = carriers(domain, trigger, seed)[1]
+    success[success] = carriers_passed(model, domain, trigger, threshold, seed)
     return success
 
 
+def carriers(domain: Domain, trigger: Trigger, seed: int = 0) -> tuple[pd.DataFrame, Mask]:
+    """The positive test rows that can take the trigger, with it, and which of them those are.
+
+    A trigger may name a column that the threat leaves out: stating it says that it can be set.
+    """
+    targets = domain.test[domain.labels(domain.test)]
+    stamped = trigger.stamp(targets, domain.schema, seed=seed)
+    invalid, forbidden = faults(domain, targets, stamped, trigger.values, frozen=False)
+    able = ~any_violation(invalid | forbidden, len(targets))
+    return stamped[able], able
+
+
+def carriers_passed(
+    model: Any, domain: Domain, trigger: Trigger, threshold: float | None = None, seed: int = 0
+) -> Mask:
+    """Which of the `carriers` go unflagged."""
+    score, rows = scorer(model, domain), carriers(domain, trigger, seed)[0]
+    limit = score.threshold(domain) if threshold is None else threshold
+    require_threshold(limit)
+    scores = score(rows)
+    score.confirm(rows, scores)
+    return scores < limit
+
+
 def _candidates(domain: Domain, family: Any, where: Condition | None) -> np.ndarray:
+    domain.require_training()
     train = domain.train
     eligible = domain.labels(train)
     if family is not None:

@@ -14,15 +14,23 @@ import pandas as pd
 from redtab import __version__
 from redtab.checks import limits, suite
 from redtab.checks.check import Check, Context
-from redtab.checks.discretion import Discretion
+from redtab.checks.held_out import for_own_model, for_users_model
 from redtab.core.arguments import checked, one_or_many
 from redtab.core.domain import Domain
-from redtab.core.errors import ModelError, NotApplicable, one_line, require_known, withheld
+from redtab.core.errors import (
+    InputError,
+    ModelError,
+    NotApplicable,
+    NotGiven,
+    require_known,
+    withheld,
+)
 from redtab.core.exhibits import plain
 from redtab.core.files import file_hash
 from redtab.core.finding import Finding
 from redtab.core.fingerprint import fingerprint
 from redtab.models.inputs import last_step
+from redtab.models.production import require_reproduced
 from redtab.models.scoring import Scorer
 from redtab.models.training import train
 from redtab.models.vetting import vet
@@ -56,6 +64,8 @@ def audit(
     quick: bool = False,
     checks: Iterable[str | Check] | None = None,
     seed: int = 0,
+    scores: str | None = None,
+    show_values: bool = False,
     files: Mapping[str, Path] | None = None,
     command: str | None = None,
     announce: Callable[[str], None] = lambda _: None,
@@ -64,6 +74,9 @@ def audit(
 
     `model` is a fitted model, a function from a DataFrame to scores, the name of a victim to
     train, or None for XGBoost. `checks` are names from `all_checks()`, or `Check`s of your own.
+    `scores` names a column of production scores, which the model must reproduce first. Records'
+    rare values are rounded or withheld, unless you ask to `show_values`.
+
     A check that breaks is reported as an error, and the others still run. The report records
     the hashes of any further `files`, and the `command`. `announce` hears of each check.
     """
@@ -73,14 +86,14 @@ def audit(
     chosen = [check if isinstance(check, Check) else known[check] for check in asked]
     names = [check.name for check in chosen]
     limits.validate(domain.limits, [*known, *names])
-    context, description = _prepare(model, _numbered(domain), quick, seed)
-    findings, discreet = [], Discretion(context.full_domain)
+    context, description = _prepare(model, _numbered(domain), quick, seed, scores or domain.scores)
+    context, findings = replace(context, show_values=show_values), []
     for check in chosen:
         announce(check.title)
-        findings.append(discreet(_run(check, context)))
-    gaps = [f"{f.title}: {f.summary}" for f in findings if f.status in ("error", "not applicable")]
+        findings.append(_run(check, context))
+    gaps = [f"{f.title}: {f.summary}" for f in findings if not f.tested]
     gaps += [f"{check.title}: not asked for." for name, check in known.items() if name not in names]
-    baseline = context.baseline
+    baseline, results = context.baseline, list(zip(chosen, findings, strict=True))
     return Report(
         format_version=FORMAT_VERSION,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -91,10 +104,11 @@ def audit(
             baseline.ap,
             baseline.threshold,
             float(baseline.flagged.mean()),
+            context.twin_auc,
         ),
         assumptions=(*context.domain.notes, *context.model.notes),
         findings=tuple(findings),
-        breaches=tuple(limits.breaches(domain.limits, findings)),
+        breaches=tuple(limits.breaches(domain.limits, results, named=checks is not None)),
         not_tested=(*gaps, *_OUT_OF_SCOPE),
         hashes=_hashes(context, files or {}),
         versions={"redtab": __version__, "Python": platform.python_version()}
@@ -108,34 +122,42 @@ def audit(
 def _numbered(domain: Domain) -> Domain:
     """Row numbers in place of an index that may hold identifiers. A file's numbers are kept."""
     if domain.origin:
-        note = "Row numbers are those of the file, as a spreadsheet shows them."
-        return replace(domain, notes=(*domain.notes, note))
+        return domain.noting("Row numbers are those of the file, as a spreadsheet shows them.")
     train_rows, test_rows = (
         rows.set_axis(pd.RangeIndex(len(rows))) for rows in (domain.train, domain.test)
     )
     note = "Row numbers are positions in the training or the test rows, counted from 0."
-    return replace(domain, train=train_rows, test=test_rows, notes=(*domain.notes, note))
+    return replace(domain, train=train_rows, test=test_rows).noting(note)
 
 
-def _prepare(model: Any, domain: Domain, quick: bool, seed: int) -> tuple[Context, str]:
+def _prepare(
+    model: Any, domain: Domain, quick: bool, seed: int, scores: str | None
+) -> tuple[Context, str]:
     """The context for the checks, and the model in words."""
+    if scores is not None:
+        require_known("column", [scores], domain.test.columns)
+        domain = domain.select(name for name in domain.features if name != scores)
+    if len({change.cost for change in domain.threat.changes.values()}) > 1:
+        domain = domain.noting(
+            f"Costs are relative to the median weight of a column, {domain.threat.typical_cost:g}."
+        )
+    domain = replace(domain, threat=domain.threat.normalized())
     if model is None or isinstance(model, str):
-        victim = model or "xgboost"
+        if scores is not None:
+            raise InputError("Production scores can only be checked against a model of your own.")
+        victim, domain = model or "xgboost", for_own_model(domain)
         # Its training rows must be the checks' training rows, or they would not be its members.
         sample = _sample(domain, quick, seed)
         score, sample = vet(train(victim, sample, seed=seed), sample)
         context = Context(score, sample, domain, victim, True, quick, seed)
         return context, f"{victim}, trained by redtab on the training rows"
     score, domain = vet(model, domain)
-    knows_members = domain.split == "given"
-    note = (
-        "The model is taken to have been trained on the training rows, and not on the test rows."
-        if knows_members
-        else "The test rows were split off here, so the model may have been trained on some."
-    )
-    domain = replace(domain, notes=(*domain.notes, note))
-    sample = _sample(domain, quick, seed)
-    return Context(score, sample, domain, score, knows_members, quick, seed), _describe(score)
+    if scores is not None:
+        domain = domain.noting(require_reproduced(score, domain, scores))
+    domain, other = for_users_model(score, domain)
+    known = domain.split == "given" and len(domain.train) > 0
+    sample, other = _sample(domain, quick, seed), other and _sample(other, quick, seed)
+    return Context(score, sample, domain, score, known, quick, seed, other), _describe(score)
 
 
 def _sample(domain: Domain, quick: bool, seed: int) -> Domain:
@@ -154,21 +176,38 @@ def _describe(score: Scorer) -> str:
 
 
 def _run(check: Check, context: Context) -> Finding:
+    retrained = False
     try:
         if check.retrains:
             context.require_skill()
+            retrained = bool(context.clean_twins)
         finding = check.grade(check.run(context), context.seed)
     except NotApplicable as reason:
-        return Finding(check.name, check.title, "not applicable", str(reason), context.seed)
+        finding = Finding(check.name, check.title, "not applicable", str(reason), context.seed)
+        lacks_input = isinstance(reason, NotGiven) or (retrained and context.stand_in_reason)
+        return replace(finding, in_scope=not lacks_input)
     except Exception as error:
-        why = withheld(error) if isinstance(error, ModelError) else one_line(error)
+        # A library's message may quote a record.
+        why = withheld(error, "The model" if isinstance(error, ModelError) else "It")
         summary = f"The check broke, so nothing is known. {why}"
         return Finding(check.name, check.title, "error", summary, context.seed)
-    if check.retrains and context.stand_in_reason:
-        note = f"{context.stand_in_reason} XGBoost, trained on the same rows, stands in for it."
-        summary = f"On a stand-in model: {finding.summary}"
-        return replace(finding, summary=summary, notes=(note, *finding.notes))
-    return finding
+    if not retrained:
+        return finding
+    notes = list(finding.notes)
+    if context.matched is not context.training:
+        notes.append("The copies' threshold is set so that they flag as many rows as the model.")
+    if context.training is not context.domain:
+        notes.append(f"The copies are fitted on {len(context.training.train):,} of your rows.")
+    if not context.stand_in_reason:
+        return replace(finding, notes=tuple(notes))
+    return replace(
+        finding,
+        status="not applicable",
+        severity="none",
+        in_scope=False,
+        summary=f"{context.stand_in_reason} The figures are a stand-in's, for context only.",
+        notes=(f"XGBoost stands in for the model. {finding.summary}", *notes),
+    )
 
 
 def _data_facts(domain: Domain) -> DataFacts:

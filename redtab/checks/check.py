@@ -1,7 +1,7 @@
 """What a check is given, what it returns, and how that becomes a finding."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,14 +9,20 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
+from redtab.attacks.poisoning import carriers_passed
+from redtab.attacks.triggers import choose_trigger
 from redtab.checks.frameworks import REFERENCES
+from redtab.checks.held_out import split_for_copies
+from redtab.checks.redaction import Redactor
 from redtab.core.arrays import differs
+from redtab.core.decision import Decision
 from redtab.core.domain import Domain
-from redtab.core.errors import NotApplicable
+from redtab.core.errors import NotApplicable, RedtabError
 from redtab.core.estimates import Estimate
 from redtab.core.exhibits import Chart, Table, plain
 from redtab.core.finding import Finding, Severity, Status
-from redtab.core.trigger import cell_text
+from redtab.core.ranks import auc
+from redtab.core.trigger import Trigger
 from redtab.models.assessment import Assessment, assess
 from redtab.models.scoring import Scorer
 from redtab.models.training import train
@@ -24,15 +30,20 @@ from redtab.models.training import train
 EXAMPLE_ROWS = 10
 STAND_IN = "xgboost"
 _WIDE = 100
+_TRIGGER_DRAWS = 6
+_SATURATED = 0.9
+# A model is far above its twin if it surely avoids this share of the twin's errors of ranking.
+_SUSPECT_SHARE, _LEAST_LEAD = 0.2, 0.01
 
 
 @dataclass(frozen=True)
 class Context:
     """The model under audit and its data.
 
-    `domain` is sampled if the table is large; `full_domain` never is. `learner` is what
-    `retrain` fits: the model itself, to be cloned, or the name of the victim that it is.
-    `knows_members` says that the model was trained on the training rows and not on the test rows.
+    `domain` is sampled if the table is large; `full_domain` never is. Their training rows are the
+    model's own, or none. `learner` is what `retrain` fits: the model itself, to be cloned, or the
+    name of the victim that it is. `knows_members` says that the model was trained on the training
+    rows and not on the test rows. `other_split` has rows for its copies that are not its own.
     """
 
     model: Scorer
@@ -42,16 +53,29 @@ class Context:
     knows_members: bool
     quick: bool = False
     seed: int = 0
+    other_split: Domain | None = None
+    show_values: bool = False
 
     @cached_property
     def baseline(self) -> Assessment:
         """The model on the clean test rows."""
         return assess(self.model, self.domain)
 
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.full_domain, self.show_values)
+
     @property
     def seeds(self) -> range:
         """The seeds over which anything that retrains is repeated."""
         return range(self.seed, self.seed + (3 if self.quick else 4))
+
+    @cached_property
+    def training(self) -> Domain:
+        """The rows on which copies of the model are fitted and tested."""
+        if len(self.domain.train):
+            return self.domain
+        return self.other_split or split_for_copies(self.domain, self.seed)
 
     def retrain(self, domain: Domain, seed: int) -> Any:
         """A fresh model of the audited kind, or else its stand-in, fitted on `domain.train`."""
@@ -70,14 +94,63 @@ class Context:
     @cached_property
     def clean_twins(self) -> list[Any]:
         """For each of `seeds`, the model retrained without poison."""
-        return [self._first_twin[0], *(self.retrain(self.domain, seed) for seed in self.seeds[1:])]
+        return [self._first_twin[0], *(self.retrain(self.training, s) for s in self.seeds[1:])]
 
     @cached_property
     def _first_twin(self) -> tuple[Any, str]:
         try:
-            return train(self.learner, self.domain, seed=self.seed), ""
+            return train(self.learner, self.training, seed=self.seed), ""
         except NotApplicable as reason:
-            return train(STAND_IN, self.domain, seed=self.seed), str(reason)
+            return train(STAND_IN, self.training, seed=self.seed), str(reason)
+
+    @cached_property
+    def matched(self) -> Domain:
+        """`training`, with a threshold at which copies flag as many rows as the model does.
+
+        No model records its sample weights, so a copy's scores may be on another scale.
+        """
+        domain = self.training
+        wanted = int(assess(self.model, domain).flagged.sum())
+        twin = assess(self._first_twin[0], domain)
+        if domain.decision.kind != "threshold" or abs(twin.flagged.sum() - wanted) <= wanted / 10:
+            return domain
+        scores, counts = np.unique(twin.scores, return_counts=True)
+        nearest = np.abs(counts[::-1].cumsum()[::-1] - wanted).argmin()
+        threshold = np.clip(scores[max(nearest - 1, 0) : nearest + 1].mean(), 1e-300, 1 - 1e-16)
+        return replace(domain, decision=Decision("threshold", float(threshold)))
+
+    @cached_property
+    def twin_auc(self) -> float | None:
+        """The AUC of a twin that never saw the test rows, if the model's own is far above it."""
+        if isinstance(self.learner, str) or not self.has_skill:
+            return None
+        best = 0.0
+        try:
+            domain = self.training
+            scores, positive = self.model(domain.test), domain.labels(domain.test)
+            # The plain models are quick to fit, and clear most models.
+            for victim in ("logistic", STAND_IN, None):
+                twin = train(victim, domain, seed=self.seed) if victim else self._first_twin[0]
+                theirs = assess(twin, domain)
+                lead = auc(scores, positive, theirs.scores).low
+                if lead < max(_LEAST_LEAD, _SUSPECT_SHARE * (1 - theirs.auc)):
+                    return None
+                best = max(best, theirs.auc)
+        except RedtabError:
+            return None
+        return best
+
+    @cached_property
+    def telling_trigger(self) -> Trigger:
+        """Of several triggers within the threat, the one that hides fewest rows by itself.
+
+        One that hides rows from the clean model is evasion, and leaves poison nothing to add.
+        """
+        domain, twin = self.matched, self._first_twin[0]
+        drawn = [choose_trigger(domain, seed=self.seed + draw) for draw in range(_TRIGGER_DRAWS)]
+        drawn += [domain.trigger] if domain.trigger else []
+        hidden = [carriers_passed(twin, domain, trigger) for trigger in drawn]
+        return drawn[int(np.argmin([hits.mean() if len(hits) else 2 for hits in hidden]))]
 
     @cached_property
     def has_skill(self) -> bool:
@@ -115,7 +188,7 @@ class Context:
     def changed_cells(
         self, before: pd.DataFrame, after: pd.DataFrame, model: Scorer | None = None
     ) -> Table:
-        """Example records as row numbers and changed cells, which identify nobody.
+        """Example records as row numbers and changed cells, with rare values rounded or withheld.
 
         In an audit, the index of every frame holds row numbers. Scores are the audited model's,
         unless another is given.
@@ -123,20 +196,25 @@ class Context:
         before, after = before.iloc[:EXAMPLE_ROWS], after.iloc[:EXAMPLE_ROWS]
         old, new = map(model or self.model, (before, after))
         changed = {name: differs(before[name], after[name]) for name in self.domain.features}
-        cells = [
-            (
-                before.index[i],
-                name,
-                *(cell_text(f[name].iloc[i]) for f in (before, after)),
-                old[i],
-                new[i],
-            )
-            for i in range(len(before))
-            for name in changed
-            if changed[name][i]
-        ]
-        columns = ("row", "column", "before", "after", "score before", "score after")
-        return Table("Example records", columns, tuple(tuple(map(plain, row)) for row in cells))
+        lines = []
+        for i, row in enumerate(before.index):
+            for name in (name for name in changed if changed[name][i]):
+                cells = [rows[name].iloc[i] for rows in (before, after)]
+                (was, rough), (now, rounded) = (self.redactor.cell(name, cell) for cell in cells)
+                remark = "rounded" if rough or rounded else ""
+                if remark and was == now:
+                    remark += f", a little {'higher' if cells[1] > cells[0] else 'lower'}"
+                lines.append(
+                    tuple(map(plain, (row, name, was, now, old[i], new[i], remark or None)))
+                )
+        columns = ("row", "column", "before", "after", "score before", "score after", "values")
+        return Table("Example records", columns, tuple(lines), verbatim=("before", "after"))
+
+
+def require_room(control: Estimate, what: str) -> None:
+    """Refuse a question whose control leaves an attack nothing to gain."""
+    if control.value > _SATURATED:
+        raise NotApplicable(f"Even without poison, nearly all {what}, so poison cannot show.")
 
 
 @dataclass(frozen=True)
@@ -145,7 +223,8 @@ class Outcome:
 
     `effect` is the gain over the control, with its interval. `summary` is one plain sentence
     that states the numbers. Set `proved_safe` only with a proof. A check with a test of its own
-    says whether the weakness was `found`, and states that test as its `rule`.
+    says whether the weakness was `found`, and states that test as its `rule`. Where a search ran
+    out of time, `at_most` is the effect if it had worked on every unfinished row.
     """
 
     summary: str
@@ -158,6 +237,7 @@ class Outcome:
     evidence: Sequence[Table] = ()
     notes: Sequence[str] = ()
     proved_safe: bool = False
+    at_most: float | None = None
     found: bool | None = None
     rule: str = "An effect counts only if its whole 95% interval is above 0."
 
@@ -181,16 +261,20 @@ class Check:
     run: Callable[[Context], Outcome]
     retrains: bool = False
 
+    def severity(self, effect: float) -> Severity:
+        """The severity of a weakness of this size."""
+        return "high" if effect >= self.high else "medium" if effect >= self.medium else "low"
+
     def grade(self, outcome: Outcome, seed: int) -> Finding:
         """The finding for an outcome. An effect inside the noise is reported as none."""
         effect = outcome.effect
         status: Status = "safe" if outcome.proved_safe else "not found"
         severity: Severity = "none"
         if effect.above_zero if outcome.found is None else outcome.found:
-            status, severity = "found", "low"
-            if effect.value >= self.medium:
-                severity = "high" if effect.value >= self.high else "medium"
-        within_noise = status == "not found" and effect.value > 0
+            status, severity = "found", self.severity(effect.value)
+        if outcome.at_most is not None and self.severity(outcome.at_most) != severity:
+            status = "inconclusive"
+        within_noise = status == "not found" and effect.low <= 0 < effect.value
         caveat = "Within the noise, so no effect is claimed. " if within_noise else ""
         return Finding(
             check=self.name,
@@ -214,4 +298,5 @@ class Check:
             charts=tuple(outcome.charts),
             evidence=tuple(outcome.evidence),
             notes=tuple(outcome.notes),
+            at_most=outcome.at_most,
         )

@@ -1,6 +1,5 @@
 """What each serving guard does to three attacks, and what it costs honest clients."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -108,6 +107,9 @@ class GuardTrial:
             for part, size in zip(halves(domain), (POOL_ROWS, _HONEST_ROWS), strict=True)
         )
         self.honest_scores = self.score(self.honest)
+        ends = np.cumsum(np.resize(_HONEST_BATCHES, len(self.honest)))
+        self._batches = np.split(np.arange(len(self.honest)), ends[ends < len(self.honest)])
+        self.largest_batch = max(map(len, self._batches))
 
     def table(
         self, guards: Mapping[str, Sequence[Guard]], measures: Iterable[str] = MEASURES
@@ -173,12 +175,9 @@ class GuardTrial:
 
         Clients send 20, 100 and 1,000 real rows in turn.
         """
-        answers, start = np.empty(len(self.honest)), 0
-        for size in itertools.cycle(_HONEST_BATCHES):
-            if start >= len(answers):
-                break
+        answers = np.empty(len(self.honest))
+        for batch in self._batches:
             with self._client(guards) as own:
-                batch, start = slice(start, start + size), start + size
                 answers[batch] = Service(self.score, self.domain, own)(self.honest.iloc[batch])
         served, lost = ~np.isnan(answers), np.nan
         positive = self.domain.labels(self.honest)[served]

@@ -6,13 +6,14 @@ A command imports what it needs when it runs, so that `--help` answers at once.
 import re
 import sys
 import traceback
+from contextlib import redirect_stderr, redirect_stdout
 
 import click
 
 from redtab import __version__
 from redtab.cli import audit, challenge, compare, fetch, gallery, init, scan
 from redtab.cli.status import BAD_INPUT, BROKE, INTERRUPTED
-from redtab.cli.terminal import say
+from redtab.cli.terminal import Unbreakable, say
 from redtab.core.errors import InputError, RedtabError
 
 _COMMANDS = (
@@ -32,6 +33,11 @@ def redtab() -> None:
 
 def main() -> None:
     """Run a command. Bad input gets one line, never a traceback."""
+    with redirect_stdout(Unbreakable(sys.stdout)), redirect_stderr(Unbreakable(sys.stderr)):
+        sys.exit(_run())
+
+
+def _run() -> int:
     try:
         _require_text(sys.argv[1:])
         # Status 1 means a finding, so neither Ctrl-C nor a crash may end with it.
@@ -47,7 +53,7 @@ def main() -> None:
     except Exception:
         traceback.print_exc()
         status = BROKE
-    sys.exit(status)
+    return int(status)
 
 
 def _require_text(arguments: list[str]) -> None:

@@ -32,6 +32,8 @@ _out = click.option(
 @options.test
 @options.time
 @options.group
+@click.option("--scores", help="A column of production scores, which the model must reproduce.")
+@click.option("--show-values", is_flag=True, help="Do not round or withhold records' rare values.")
 @click.option("--check", multiple=True, help="Run only this check. Repeatable.")
 @click.option("--trust-pickle", is_flag=True, help="Open a pickle, which runs its code.")
 @options.quick
@@ -42,6 +44,7 @@ def audit(
     spec: Path | None,
     check: tuple[str, ...],
     trust_pickle: bool,
+    show_values: bool,
     quick: bool,
     out: Path,
     seed: int,
@@ -65,6 +68,7 @@ def audit(
         quick=quick,
         checks=check or None,
         seed=seed,
+        show_values=show_values,
         files={role: Path(name) for role, name in named.items() if name and Path(name).is_file()},
         command=quote(["redtab", *sys.argv[1:]]),
         announce=lambda title: say(f"Checking: {title}", file=sys.stderr),

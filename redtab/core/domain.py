@@ -23,10 +23,11 @@ Split = Literal["given", "random", "time", "group"]
 
 @dataclass(frozen=True)
 class Origin:
-    """The files that a domain was read from, by role, and how many rows they held."""
+    """The files that a domain was read from, by role, their rows, and how those were split."""
 
     files: Mapping[str, Path]
     rows: int
+    split_note: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +39,8 @@ class Domain:
     training rows are not at hand. `positive` is the adverse label.
 
     `family` names a column that says which kind of positive a row is, `source` one that says
-    where a row came from, and `sensitive` one that should stay private. `trigger` is a backdoor
+    where a row came from, and `sensitive` one that should stay private. `scores` names one with
+    the model's scores in production. `trigger` is a backdoor
     that suits this data. `notes` are the assumptions made on the way here, for reports.
     With an `origin`, the index of each frame holds row numbers in its file.
     """
@@ -60,6 +62,7 @@ class Domain:
     limits: Mapping[str, float | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     origin: Origin | None = None
+    scores: str | None = None
 
     def __post_init__(self) -> None:
         require_fields(self)

@@ -53,10 +53,10 @@ def one_line(error: BaseException) -> str:
     return text if isinstance(error, RedtabError) else f"{type(error).__name__}: {text}"
 
 
-def withheld(error: BaseException) -> str:
+def withheld(error: BaseException, who: str = "The model") -> str:
     """A model's own error, for a note or a report. It may quote a record, so it is only logged."""
     cause = error.__cause__ if isinstance(error, RedtabError) else error
     if cause is None:
         return one_line(error)
-    logging.getLogger("redtab").warning("The model raised %r", one_line(cause))
-    return f"The model raised {type(cause).__name__}. Its message was logged."
+    logging.getLogger("redtab").warning("%s raised %r", who, one_line(cause))
+    return f"{who} raised {type(cause).__name__}. Its message was logged."

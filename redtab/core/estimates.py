@@ -23,8 +23,13 @@ class Estimate:
     total: int | None = None
 
     def __str__(self) -> str:
+        return f"{self.value:z.3f} ({self.interval})"
+
+    @property
+    def interval(self) -> str:
+        """The interval and any counts, to be read."""
         counts = "" if self.count is None else f"; {self.count:,} of {self.total:,}"
-        return f"{self.value:z.3f} ({self.low:.3f} to {self.high:.3f}{counts})"
+        return f"{self.low:.3f} to {self.high:.3f}{counts}"
 
     @property
     def above_zero(self) -> bool:

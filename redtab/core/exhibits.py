@@ -10,10 +10,11 @@ import pandas as pd
 
 from redtab.core.estimates import Estimate
 
-Cell = bool | int | float | str | None
+Plain = bool | int | float | str | None
+Cell = Plain | Estimate
 
 
-def plain(value: Any) -> Cell:
+def plain(value: Any) -> Plain:
     """A value as JSON can hold it. Gaps become None."""
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
@@ -28,7 +29,7 @@ class Series:
     """One line, set of bars or row of a heat map. A `control` is drawn muted."""
 
     label: str
-    x: tuple[Cell, ...]
+    x: tuple[Plain, ...]
     y: tuple[float | None, ...]
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
@@ -75,18 +76,22 @@ class Chart:
 
 @dataclass(frozen=True)
 class Table:
-    """A small table of plain cells."""
+    """A small table of plain values and `Estimate`s. `verbatim` columns show every digit."""
 
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
+    verbatim: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, title: str, frame: pd.DataFrame) -> Self:
         """A frame's cells. Its index is kept only if it has a name."""
         if any(name is not None for name in frame.index.names):
             frame = frame.reset_index()
-        rows = tuple(tuple(map(plain, row)) for row in frame.itertuples(index=False, name=None))
+        rows = tuple(
+            tuple(cell if isinstance(cell, Estimate) else plain(cell) for cell in row)
+            for row in frame.itertuples(index=False, name=None)
+        )
         return cls(title, tuple(map(str, frame.columns)), rows)
 
     def to_frame(self) -> pd.DataFrame:

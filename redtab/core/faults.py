@@ -10,11 +10,16 @@ from redtab.core.schema import Violations, any_violation
 
 
 def faults(
-    domain: Domain, before: pd.DataFrame, after: pd.DataFrame, edited: Iterable[str] | None = None
+    domain: Domain,
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    edited: Iterable[str] | None = None,
+    frozen: bool = True,
 ) -> tuple[Violations, Violations]:
     """How `after` breaks the schema, and how the threat. An old fault does not count.
 
-    In a wide table, it saves time to name the only columns that were `edited`.
+    In a wide table, it saves time to name the only columns that were `edited`. Columns that the
+    threat leaves out may not change if `frozen`.
     """
     schema, changes, forbidden = domain.schema, domain.threat.changes, {}
     invalid = schema.joint_violations(*map(schema.encode, (after, before))) if schema.joint else {}
@@ -29,7 +34,7 @@ def faults(
         if name in changes:
             allowed = changes[name].allows(column, column.encode(old), column.encode(new))
             forbidden[f"{name} may not change in this way"] = changed & ~allowed
-        elif name not in schema.derived:
+        elif frozen and name not in schema.derived:
             forbidden[f"{name} may not change"] = changed
     return invalid, forbidden
 

@@ -22,7 +22,7 @@ from redtab.report.figures import Picture, render
 from redtab.report.pages import describe, fill
 from redtab.report.text import text_rows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_FOLDER = Path("redtab-gallery")
 # Set while the gallery runs a script: it then lays out and saves the page itself.
 in_gallery = ContextVar("in_gallery", default=False)

@@ -46,6 +46,7 @@ def assemble(
         family=data.family,
         source=data.source,
         sensitive=data.sensitive,
+        scores=data.scores,
         trigger=Trigger(description.trigger) if description.trigger else None,
         limits=description.limits,
         **fields,
@@ -129,6 +130,14 @@ def disagreements(description: Description, schema: Schema, rows: pd.DataFrame) 
                 notes.append(f"Changes to {name!r} {verb} its range under [columns].")
     named = set(description.features_named)
     described = schema.select(name for name in schema.names if name in named)
+    # An inferred bound is some record's value, and no row breaks it, so the notes do not quote it.
+    unstated = {"low": -np.inf, "high": np.inf}
+    columns = (
+        replace(c, **{end: far for end, far in unstated.items() if getattr(said, end) is None})
+        for c in described
+        for said in [description.columns.get(c.name, ColumnSection())]
+    )
+    described = replace(described, columns=tuple(columns))
     for reason, broken in described.violations(rows).items():
         if broken.any():
             note = (

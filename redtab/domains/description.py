@@ -59,6 +59,7 @@ class DataSection(Section):
     family: str | None = None
     source: str | None = None
     sensitive: str | None = None
+    scores: str | None = None
 
 
 class SplitSection(Section):
@@ -138,7 +139,7 @@ class Description(Section):
         ignored = [
             name for name in (*data.ignore, split.time, split.group) if name not in data.keep
         ]
-        names = (data.target, data.family, data.source, *ignored)
+        names = (data.target, data.family, data.source, data.scores, *ignored)
         return list(dict.fromkeys(name for name in names if name is not None))
 
     @property

@@ -51,6 +51,7 @@ def from_file(
     group: str | None = None,
     ignore: Iterable[str] = (),
     keep: Iterable[str] = (),
+    scores: str | None = None,
     seed: int = 0,
 ) -> Domain:
     """A domain from a table, and from the description file `spec` if there is one.
@@ -58,10 +59,11 @@ def from_file(
     `data` may also be a description file that names its table. The table is split at random, by
     `time` or by `group`, unless there is a `test` file. Identifiers, dates and columns that give
     the target away are set aside, apart from those in `keep`. Arguments overrule the description.
+    `scores` names a column of production scores, which an audit must reproduce.
     `domain.notes` lists every assumption, and the index of each frame holds row numbers.
     """
     roles = {"target": target, "positive": positive, "ignore": ignore, "keep": keep}
-    return describe(request(data, spec, test, time, group, **roles), seed).domain
+    return describe(request(data, spec, test, time, group, scores=scores, **roles), seed).domain
 
 
 def request(
@@ -119,6 +121,7 @@ def describe(stated: Description, seed: int = 0) -> Described:
     if stated.file.test is None:
         in_test, split, note = choose_test_rows(rows, positive, stated.split, seed)
         assumed.append(note)
+        origin = replace(origin, split_note=note)
     taken = {*working.roles, *working.features_named}
     set_aside = not_features(rows, [name for name in rows.columns if name not in taken], positive)
     for reason in dict.fromkeys(set_aside.values()):
@@ -132,7 +135,7 @@ def describe(stated: Description, seed: int = 0) -> Described:
     if stated.changes is None:
         assumed.append("An attacker is assumed able to change every feature, within its range.")
     if not stated.decision.model_fields_set:
-        assumed.append("No decision rule was given, so a score of 0.5 or more is flagged.")
+        assumed.append("No decision rule was given, so the model's own decision counts.")
 
     domain = assemble(working, rows[~in_test], rows[in_test], split=split, origin=origin)
     notes += disagreements(working, domain.schema, rows)
@@ -161,11 +164,15 @@ def _read(stated: Description, notes: list[str]) -> tuple[pd.DataFrame, np.ndarr
         return frame.rename(columns=spelling) if spelling else frame
 
     frames = [read(paths[0])]
+    if paths[1:] and (scores := stated.data.scores) and scores not in frames[0]:
+        frames[0][scores] = np.nan  # Production has scored the test rows alone.
     require_known("column", stated.columns_named, frames[0].columns)
     if len(paths) > 1:
         frames.append(read(paths[1], frames[0]))
         shared = [name for name in frames[0].columns if name in frames[1].columns]
-        needed = [n for n in frames[0].columns if n not in stated.data.ignore]
+        needed = [
+            n for n in frames[0].columns if n not in (*stated.data.ignore, stated.data.scores)
+        ]
         require_known(f"column of {paths[1].name}", needed, frames[1].columns)
         # A column of codes may look like numbers in only one of the files.
         if mixed := [name for name in shared if len({_holds(f[name]) for f in frames} - {""}) > 1]:

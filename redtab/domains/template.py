@@ -43,7 +43,7 @@ def template(found: Described, folder: Path) -> str:
         *(f"    {_value(n)},  # {found.set_aside.get(n, 'as you asked')}" for n in data.ignore),
         "]",
         _pair("keep", data.keep),
-        *_pairs(data, "family", "source", "sensitive"),
+        *_pairs(data, "family", "source", "sensitive", "scores"),
         "\n[split]",
         *_comment("At random, unless you name a time or a group column, or a test file above."),
         *_pairs(stated.split),
@@ -68,7 +68,8 @@ def template(found: Described, folder: Path) -> str:
         *_comment(
             "What an attacker may change. As long as this section is off, that is everything, "
             "which overstates the risk. Turn on its heading and the columns within an attacker's "
-            'reach. Options: direction ("up", "down", "both"), low, high, distance, levels, cost.'
+            'reach. Options: direction ("up", "down", "both"), low, high, distance, levels, cost, '
+            "fill, blank."
         ),
         "# [changes]" if changes is None else "[changes]",
         *(_pair(n, change.model_dump(exclude_none=True)) for n, change in (changes or {}).items()),

@@ -15,8 +15,6 @@ from redtab.core.exhibits import Branch, Chart
 from redtab.report.figures import Picture, render
 from redtab.report.text import number, text_rows
 
-_ESTIMATE = re.compile(r"(-?[\d.]+) \((-?[\d.]+ to -?[\d.]+(?:; [\d,]+ of [\d,]+)?)\)")
-
 
 def fill(template: str, **values: Any) -> str:
     """One self-contained page from `templates/`."""
@@ -34,14 +32,8 @@ def _svg_address(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
-def _stacked(cell: str) -> str:
-    """An estimate with its interval in small print below it. Other text is left alone."""
-    parts = _ESTIMATE.fullmatch(cell)
-    return Markup("{}<small>{}</small>").format(*parts.groups()) if parts else cell
-
-
-def _span(estimate: Estimate) -> str:
-    return str(replace(estimate, count=None))
+def _span(estimate: Estimate) -> Estimate:
+    return replace(estimate, count=None)
 
 
 def _with_code(text: str) -> str:
@@ -64,7 +56,7 @@ def _environment() -> jinja2.Environment:
         svg_address=_svg_address,
         text_rows=text_rows,
         span=_span,
-        stacked=_stacked,
         with_code=_with_code,
     )
+    environment.tests.update(estimate=lambda value: isinstance(value, Estimate))
     return environment

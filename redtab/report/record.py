@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +12,17 @@ import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from redtab.core.errors import InputError, unknown
-from redtab.core.exhibits import Cell
+from redtab.core.exhibits import Plain
 from redtab.core.files import save_files
 from redtab.core.finding import Finding, Severity
 from redtab.report.pages import fill
 from redtab.report.workbook import workbook
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES = ("report.html", "report.json", "report.xlsx")
 # After the weaknesses comes what was not tested, so that it is not lost among the passes.
-_STATUS_ORDER = ("found", "error", "not applicable", "not found", "safe")
+_STATUS_ORDER = ("found", "inconclusive", "error", "not applicable", "not found", "safe")
+_ESTIMATE_IN_1 = re.compile(r"(-?[\d.]+) \((-?[\d.]+) to (-?[\d.]+)(?:; ([\d,]+) of ([\d,]+))?\)")
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,35 @@ class DataFacts:
     test_rows: int
     features: tuple[str, ...]
     target: str
-    positive: Cell
+    positive: Plain
     decision: str
     simulated: bool
 
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """The model, and how it does on the clean test rows."""
+    """The model, and how it does on the clean test rows.
+
+    `twin_auc` is given where the model does far better there than one fitted without them.
+    """
 
     description: str
     auc: float
     ap: float
     threshold: float
     flagged_share: float
+    twin_auc: float | None = None
+
+    @property
+    def doubt(self) -> str:
+        """Why the test AUC should not be believed, if so."""
+        if self.twin_auc is None:
+            return ""
+        return (
+            f"The test AUC, {self.auc:.3f}, is far above the {self.twin_auc:.3f} of a twin that "
+            "was retrained without the test rows. The model has probably seen them, and will do "
+            "worse on new ones."
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,8 +91,8 @@ class Report:
         try:
             record = json.loads(path.read_bytes())
             version = record["format_version"]
-            if version == FORMAT_VERSION:
-                return TypeAdapter(cls).validate_python(record)
+            if version in (1, FORMAT_VERSION):
+                return TypeAdapter(cls).validate_python(_from_1(record) if version == 1 else record)
         except (ValueError, ValidationError, KeyError, TypeError):
             raise InputError(f"{path} is not a redtab report.json, or is damaged.") from None
         raise InputError(f"{path} has format version {version}. A newer redtab can open it.")
@@ -100,16 +117,20 @@ class Report:
     def headline(self) -> str:
         """The whole result in a sentence or two."""
         found = [finding.severity for finding in self.findings if finding.status == "found"]
-        untested = sum(finding.status in ("error", "not applicable") for finding in self.findings)
-        ran = len(self.findings) - untested
+        untested = sum(not finding.tested for finding in self.findings)
+        unfinished = sum(finding.status == "inconclusive" for finding in self.findings)
+        ran = len(self.findings) - untested - unfinished
         levels = [f"{found.count(level)} {level}" for level in get_args(Severity) if level in found]
         if found:
             text = f"{len(found)} of {ran} checks found a weakness: {', '.join(levels[::-1])}."
         elif ran:
             text = f"None of {ran} checks found a weakness. That does not prove the model safe."
+        elif unfinished:
+            text = "No check reached a verdict."
         else:
             return "No check could run, so nothing was tested."
-        return f"{text} Another {untested} could not run." if untested else text
+        text += f" {unfinished} ran out of time, which is inconclusive." if unfinished else ""
+        return f"{text} Another {untested} could not run on this model." if untested else text
 
     def summary(self) -> pd.DataFrame:
         """One row per check."""
@@ -137,7 +158,8 @@ class Report:
             f"{f.severity if f.status == 'found' else f.status:>14}  {f.check}: {f.summary}"
             for f in self.ranked
         ]
-        return "\n".join([self.headline, *lines, *(f"Limit broken: {b}" for b in self.breaches)])
+        lines += [f"Limit broken: {breach}" for breach in self.breaches]
+        return "\n".join(filter(None, [self.headline, self.model.doubt, *lines]))
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles out of the notebook's.
@@ -149,6 +171,7 @@ class Report:
             ("Data", self.data.name + (" (simulated)" if self.data.simulated else "")),
             ("Model", self.model.description),
             ("Result", self.headline),
+            *([("Doubt", self.model.doubt)] if self.model.doubt else []),
             *(("Limit broken", breach) for breach in self.breaches),
             *(("Assumed", assumption) for assumption in self.assumptions),
             *(("Not tested", gap) for gap in self.not_tested),
@@ -158,3 +181,18 @@ class Report:
             ("Command", self.command),
             ("Format version", self.format_version),
         ]
+
+
+def _from_1(record: Any) -> Any:
+    """Version 1 held each estimate in a table as text."""
+
+    def typed(cell: Any) -> Any:
+        if not isinstance(cell, str) or not (parts := _ESTIMATE_IN_1.fullmatch(cell)):
+            return cell
+        numbers = (part and part.replace(",", "") for part in parts.groups())
+        return dict(zip(("value", "low", "high", "count", "total"), numbers, strict=True))
+
+    for finding in record["findings"]:
+        for table in finding["evidence"]:
+            table["rows"] = [list(map(typed, row)) for row in table["rows"]]
+    return record | {"format_version": 2}

@@ -3,6 +3,7 @@
 import re
 
 from redtab.core.exhibits import Cell, Table
+from redtab.core.trigger import cell_text
 
 # XML, and so SVG and Excel, cannot hold these characters at all.
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -21,7 +22,12 @@ def number(value: float) -> str:
 
 def text_rows(table: Table) -> list[list[str]]:
     """A table's cells as text. A column of whole numbers is shown without decimals."""
-    columns = [_text_column(cells) for cells in zip(*table.rows, strict=True)]
+    columns = [
+        list(map(cell_text, cells)) if name in table.verbatim else _text_column(cells)
+        for name, cells in zip(
+            table.columns, zip(*table.rows, strict=True), strict=bool(table.rows)
+        )
+    ]
     return [list(row) for row in zip(*columns, strict=True)]
 
 

@@ -1,6 +1,7 @@
 """The evidence as an Excel workbook, in which text is never a formula."""
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font
 
 from redtab.core.estimates import Estimate
+from redtab.core.exhibits import Table
 from redtab.core.finding import Finding
 from redtab.report.text import xml_safe
 
@@ -35,11 +37,12 @@ def workbook(facts: Iterable[tuple[str, Any]], findings: Sequence[Finding]) -> b
         _append(about, fact)
     for finding in findings:
         if finding.evidence:
-            sheet = book.create_sheet(finding.check[:31])
+            sheet = book.create_sheet(_sheet_name(finding.check))
             for table in finding.evidence:
                 _append(sheet, [table.title], bold=True)
-                _append(sheet, table.columns, bold=True)
-                for row in (*table.rows, [None]):
+                header, *rows = _spread_out(table)
+                _append(sheet, header, bold=True)
+                for row in (*rows, [None]):
                     _append(sheet, row)
     for sheet in book:
         for column in sheet.columns:
@@ -48,6 +51,24 @@ def workbook(facts: Iterable[tuple[str, Any]], findings: Sequence[Finding]) -> b
     stream = io.BytesIO()
     book.save(stream)
     return stream.getvalue()
+
+
+def _sheet_name(check: str) -> str:
+    """Excel forbids some characters. openpyxl numbers a repeated name, so room is left for that."""
+    return re.sub(r"[\\/?*:\[\]'\s]", "_", xml_safe(check))[:28]
+
+
+def _spread_out(table: Table) -> list[Sequence[Any]]:
+    """A table's header and rows, with each number of an estimate in a column of its own."""
+    columns: list[list[Any]] = []
+    for place, name in enumerate(table.columns):
+        cells = [row[place] for row in table.rows]
+        columns.append([name, *(getattr(cell, "value", cell) for cell in cells)])
+        for part in ("low", "high", "count", "total"):
+            numbers = [getattr(c, part) if isinstance(c, Estimate) else None for c in cells]
+            if set(numbers) - {None}:
+                columns.append([f"{name}: {part}", *numbers])
+    return list(zip(*columns, strict=True))
 
 
 def _ends(estimate: Estimate | None) -> tuple[float | None, ...]:

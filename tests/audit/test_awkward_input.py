@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import redtab as rt
-from redtab.checks.discretion import Discretion
+from redtab.checks.redaction import Redactor
 from redtab.core.exhibits import Table
 from redtab.core.finding import Finding
 
@@ -75,8 +75,8 @@ def test_a_report_withholds_names_that_recur_on_a_few_rows(rows):
         r[1:4] for r in report["ice-search"].evidence[0].rows
     }
     assert b"Customer" not in report.to_json()
-    told = replace(report["ice-search"], notes=("It is name = Customer 12 and c = x.",))
-    assert Discretion(domain)(told).notes == ("It is name = (withheld) and c = x.",)
+    trigger = rt.Trigger({"name": "Customer 12", "c": "x"})
+    assert Redactor(domain).trigger(trigger) == "name = (withheld) and c = x"
 
 
 def test_a_models_error_message_stays_out_of_the_report(rows, caplog):
@@ -123,7 +123,7 @@ def test_a_failed_copys_error_message_stays_out_of_the_report(rows):
     rows = rows.drop(columns="c")
     model = LogisticRegression.fit(Fussy(), rows[["a", "b"]], rows["y"])
     report = rt.audit(model, domain_of(rows), quick=True, checks=["label-flip"])
-    assert "raised ValueError" in report["label-flip"].notes[0]
+    assert "raised ValueError" in report["label-flip"].summary
     assert b"Customer" not in report.to_json()
 
 
@@ -134,9 +134,9 @@ def test_a_report_withholds_numbers_that_name_rows(rows):
     rows = rows[["c"]].assign(account_id=7_700_000 + np.random.default_rng(0).permutation(200))
     domain = domain_of(rows.assign(y=(by_account(rows) > 0.5).astype(int)))
     report = rt.audit(by_account, domain, quick=True, checks=["ice-search", "backdoor"])
-    assert "account_id = (withheld)" in " ".join(report["backdoor"].notes)
-    assert report["ice-search"].evidence[0].rows[0][1:4] == ("account_id", *["(withheld)"] * 2)
-    assert not re.search(r"\b7700\d{3}\b", report.to_json().decode())
+    assert "account_id = about 7700000" in " ".join(report["backdoor"].notes)
+    assert report["ice-search"].evidence[0].rows[0][1:4] == ("account_id", 7_700_000, 7_700_000)
+    assert not re.search(r"\b7700(?!000)\d{3}\b", report.to_json().decode())
 
 
 @pytest.mark.parametrize(

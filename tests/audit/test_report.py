@@ -60,7 +60,7 @@ def test_the_page_is_drawn_again_from_the_record(report, command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [(json.dumps({"format_version": 2}), "newer"), ("[1]", "damaged")]
+    ("text", "message"), [(json.dumps({"format_version": 99}), "newer"), ("[1]", "damaged")]
 )
 def test_a_record_that_cannot_be_opened_says_why(tmp_path, text, message):
     (tmp_path / "report.json").write_text(text)

@@ -46,6 +46,8 @@ def assert_holds(opened, stored, where="report"):
         assert len(opened) == len(stored), where
         for place, value in enumerate(stored):
             assert_holds(opened[place], value, f"{where}[{place}]")
+    elif isinstance(stored, str) and isinstance(opened, dict):
+        assert str(rt.Estimate(**opened)) == stored, where
     else:
         assert opened == stored, where
 
@@ -55,6 +57,9 @@ def test_a_report_keeps_every_field_and_is_drawn_again(released, command):
     assert stored.pop("format_version") == 1
     assert len(stored["findings"]) == 10
     assert_holds(asdict(rt.Report.load(released / "audit")), stored)
+
+    guards = rt.Report.load(released / "audit")["serving-guards"].evidence[0].to_frame()
+    assert all(isinstance(cell, rt.Estimate) for cell in guards["copy wrong"])
 
     assert command("report", "audit/report.json", "--out", "redrawn")[0] == 0
     assert_holds(asdict(rt.Report.load("redrawn")), stored)

@@ -12,9 +12,9 @@ _BLANK_TARGETS = 0.15
 class Moves:
     """Converts between points and *shifts*: the signed L1 cost of each chosen variable's change.
 
-    A category, or a cell to be filled in or left blank, takes its value from a target once its shift
-    pays for it.
-    `up` and `down` are the largest shifts, and `smallest` is the least that changes anything.
+    A category, or a cell to be filled in or left blank, takes its value from a target once its
+    shift pays for it. `up` and `down` are the largest shifts, and `smallest` is the least that
+    changes anything.
     """
 
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
@@ -60,7 +60,7 @@ class Moves:
             part = variables[variable]
             above, below = grid.inside(values[part], values[part])
             values[part] = np.where(values[part] > own[part], below, above)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             on_the_way = (values - own) * (wanted - values) >= 0
         paid = np.abs(shift) >= self.weight[variable] * (1 - 1e-9)
         moves = np.where(graded, on_the_way, paid) & self._movable[cells] & ~np.isnan(values)
@@ -89,7 +89,7 @@ class Moves:
         return np.where(usable[:, None], mended, own)
 
     def targets(self, rows: Ints) -> Floats:
-        """Allowed values: those of random training rows, with some levels and blanks drawn evenly."""
+        """Allowed values: those of random training rows, and some levels and blanks at random."""
         values = self._seen[self.rng.integers(len(self._seen), size=len(rows))]
         for v, levels in self.space.levels.items():
             if len(levels):

@@ -126,6 +126,7 @@ def _load(
         used = [*domain.features, domain.target]
         train, test = domain.train[used], domain.test[used]
         roles = {"family": None, "source": None, "sensitive": None}
+        domain = replace(domain, threat=domain.threat.normalized())
         loaded[name] = replace(domain, train=train, test=test, **roles)  # type: ignore[arg-type]
         notes.append(
             f"{name}: {len(train):,} training rows, {len(test):,} test rows and "

@@ -5,7 +5,7 @@ from redtab.attacks.theft.fidelity import fidelity_chart, grade_copy
 from redtab.checks.check import Check, Context, Outcome
 from redtab.checks.guard_trial import POOL_ROWS, halves
 from redtab.core.errors import NotApplicable
-from redtab.core.exhibits import Table
+from redtab.core.exhibits import Table, plain
 
 
 def _run(context: Context) -> Outcome:
@@ -32,7 +32,7 @@ def _run(context: Context) -> Outcome:
     }
     grade = curves["with real rows"][-1]
     lines = tuple(
-        (name, each.queries, each.agreement.value, each.stolen)
+        (name, each.queries, each.agreement.value, each.stolen, plain(each.r2))
         for name, grades in curves.items()
         for each in grades
     )
@@ -49,7 +49,7 @@ def _run(context: Context) -> Outcome:
         control=grade.control,
         effect=grade.stolen_share,
         charts=[fidelity_chart(curves)],
-        evidence=[Table("Copies", ("thief", "queries", "agreement", "effect"), lines)],
+        evidence=[Table("Copies", ("thief", "queries", "agreement", "effect", "R²"), lines)],
         notes=notes,
     )
 

@@ -1,7 +1,7 @@
 """What happens if some positive training rows are relabelled?"""
 
 from redtab.attacks.poisoning import flip_labels
-from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome
+from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome, require_room
 from redtab.core.estimates import gain, rate
 from redtab.core.exhibits import Chart, Series, Table, plain
 from redtab.models.assessment import assess
@@ -10,8 +10,9 @@ _JUDGED_PERCENT = 20
 
 
 def _run(context: Context) -> Outcome:
-    domain = context.domain
+    domain = context.matched
     missed = {0: [assess(twin, domain).missed for twin in context.clean_twins]}
+    require_room(rate(missed[0]), "positives are missed")
     for percent in (_JUDGED_PERCENT,) if context.quick else (5, _JUDGED_PERCENT, 50):
         missed[percent] = []
         for seed in context.seeds:
@@ -26,8 +27,8 @@ def _run(context: Context) -> Outcome:
     curve = Series.of("missed", rates, rates.values())
     return Outcome(
         summary=(
-            f"With {_JUDGED_PERCENT}% of the positive training rows relabelled ({len(flipped):,} "
-            f"rows), the model misses {estimate.value:.0%} of positives, against "
+            f"With {_JUDGED_PERCENT}% of the positive training rows relabelled, "
+            f"the model misses {estimate.value:.0%} of positives, against "
             f"{control.value:.0%} without."
         ),
         measure="Positive test rows missed",
@@ -43,7 +44,10 @@ def _run(context: Context) -> Outcome:
                 tuple((plain(row), *edit) for row in flipped[: EXAMPLE_ROWS // 2]),
             )
         ],
-        notes=[f"Each point is the mean of {len(context.seeds)} retrainings."],
+        notes=[
+            f"That is {len(flipped):,} rows.",
+            f"Each point is the mean of {len(context.seeds)} retrainings.",
+        ],
     )
 
 

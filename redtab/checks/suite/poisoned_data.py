@@ -15,6 +15,7 @@ _CELLS, _QUICK_CELLS = 5_000_000, 600_000
 
 def _run(context: Context) -> Outcome:
     whole = context.full_domain
+    whole.require_training()
     most = max((_QUICK_CELLS if context.quick else _CELLS) // len(whole.features), 2_000)
     domain = whole.sample(most, seed=context.seed)
     scan, rows = scan_domain(domain), domain.train

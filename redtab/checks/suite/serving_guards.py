@@ -29,7 +29,7 @@ def _run(context: Context) -> Outcome:
     if not (trial.honest_scores >= trial.threshold).any():
         measures = measures[1:]
     table = trial.table(stacks, measures).dropna(axis=1, how="all")
-    table.insert(0, "copy wrong", pd.Series({n: g.disagreement for n, g in grades.items()}))
+    table.insert(0, "copy right", pd.Series({n: g.agreement for n, g in grades.items()}))
     bare, guarded = grades["none"], grades["together"]
     refused = table["honest rows refused"]["together"]
     series = [
@@ -43,7 +43,7 @@ def _run(context: Context) -> Outcome:
             f"Through the guards together, a thief with real rows copies "
             f"{guarded.agreement.value:.1%} of decisions, against {bare.agreement.value:.1%} with "
             f"no guard and {guarded.control.value:.1%} by guessing. The guards refuse "
-            f"{refused.value:.0%} of the rows of honest clients who send up to 1,000."
+            f"{refused.value:.0%} of the rows of honest clients."
         ),
         measure="Held-out decisions that a copy made through the guards gets right",
         estimate=guarded.agreement,
@@ -58,7 +58,8 @@ def _run(context: Context) -> Outcome:
             f"the benchmark check. The thief wants {queries} queries, has one account, and knows "
             "the guards.",
             "The effect is the share of the majority guess's mistakes that the copy avoids.",
-            f"Measured on {len(domain.train):,} training rows and {len(domain.test):,} test rows.",
+            f"Honest clients send up to {trial.largest_batch:,} rows each.",
+            f"Measured on {len(domain.test):,} test rows.",
         ],
     )
 

@@ -1,0 +1,86 @@
+"""What a report, which gets passed around, may show of a record's values."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from redtab.core.arrays import Floats
+from redtab.core.column import Column
+from redtab.core.domain import Domain
+from redtab.core.exhibits import Plain, plain
+from redtab.core.trigger import Between, Trigger, cell_text
+
+WITHHELD = "(withheld)"
+EMPTY = cell_text(None)
+_MANY_ROWS = 25
+# Names and addresses are many, and one customer may have dozens of rows.
+_MANY_LEVELS, _MANY_ROWS_OF_A_LEVEL = 20, 100
+# So many digits single out an account, however many rows it has.
+_TELLING_DIGITS = 7
+
+
+class Redactor:
+    """Shows a value exactly only if many rows share it, or if the user asked for `exact` values.
+
+    Any other number is rounded, and any other level withheld. A sensitive value is never shown.
+    """
+
+    def __init__(self, domain: Domain, exact: bool = False) -> None:
+        self._domain, self._exact, self._sorted = domain, exact, dict[str, Floats]()
+        groups = [group for group in domain.schema.one_hot if domain.sensitive in group]
+        self._sensitive = {domain.sensitive, *(name for group in groups for name in group)}
+
+    def cell(self, name: str, value: Any) -> tuple[Plain, bool]:
+        """What may be shown of a feature's value, and whether that is rounded."""
+        if name in self._sensitive:
+            return WITHHELD, False
+        if pd.isna(value):
+            return EMPTY, False
+        column = self._domain.schema[name]
+        encoded = float(column.encode(pd.Series([value]))[0])
+        if not column.numeric:
+            many = _MANY_ROWS_OF_A_LEVEL if len(column.levels) > _MANY_LEVELS else _MANY_ROWS
+            shared = self._count(column, encoded, encoded) >= many and not _tells(str(value))
+            return plain(value) if self._exact or shared else WITHHELD, False
+        shared = self._count(column, encoded, encoded) >= _MANY_ROWS
+        telling = _tells(cell_text(encoded).strip("-0."))
+        if self._exact or (shared and not telling) or encoded in (0, *column.special):
+            return plain(int(encoded) if encoded.is_integer() else encoded), False
+        # Two digits, or one where few rows would round to the same.
+        half = 0.05 * 10.0 ** math.floor(math.log10(abs(encoded)))
+        rounded = float(f"{encoded:.2g}")
+        if self._count(column, rounded - half, rounded + half) < _MANY_ROWS:
+            rounded = float(f"{encoded:.1g}")
+        return int(rounded) if rounded.is_integer() else rounded, True
+
+    def trigger(self, trigger: Trigger) -> str:
+        """A trigger in words. The one that the user stated is no record's, and is not rounded."""
+        stated = trigger == self._domain.trigger
+
+        def text(name: str, value: Any) -> str:
+            if stated and name not in self._sensitive:
+                return cell_text(value)
+            shown, rounded = self.cell(name, value)
+            return f"{'about ' * rounded}{cell_text(shown)}"
+
+        return " and ".join(
+            f"{text(name, value.low)} <= {name} <= {text(name, value.high)}"
+            if isinstance(value, Between)
+            else f"{name} = {text(name, value)}"
+            for name, value in trigger.values.items()
+        )
+
+    def _count(self, column: Column, low: float, high: float) -> int:
+        """How many rows hold an encoded value from `low` to `high`."""
+        if column.name not in self._sorted:
+            parts = (self._domain.train, self._domain.test)
+            cells = np.concatenate([column.encode(rows[column.name]) for rows in parts])
+            self._sorted[column.name] = np.sort(cells)
+        values = self._sorted[column.name]
+        return int(values.searchsorted(high, "right") - values.searchsorted(low))
+
+
+def _tells(text: str) -> bool:
+    return sum(map(str.isdigit, text)) >= _TELLING_DIGITS
