@@ -17,7 +17,8 @@ def placements(scores: Floats, positive: Mask) -> Floats:
     below: Floats = rankdata(scores)
     for members in (positive, ~positive):
         below[members] -= rankdata(scores[members])
-    return np.where(positive, below / (~positive).sum(), 1 - below / positive.sum())
+    below /= np.where(positive, (~positive).sum(), positive.sum())
+    return np.where(positive, below, 1 - below)
 
 
 def auc(scores: Floats, positive: Mask, control: Floats | None = None) -> Estimate:

@@ -131,7 +131,7 @@ def disagreements(description: Description, schema: Schema, rows: pd.DataFrame) 
     named = set(description.features_named)
     described = schema.select(name for name in schema.names if name in named)
     # An inferred bound is some record's value, and no row breaks it, so the notes do not quote it.
-    unstated = {"low": -np.inf, "high": np.inf}
+    unstated: dict[str, Any] = {"low": -np.inf, "high": np.inf}
     columns = (
         replace(c, **{end: far for end, far in unstated.items() if getattr(said, end) is None})
         for c in described

@@ -162,7 +162,7 @@ def test_every_job_either_works_without_training_rows_or_says_so(loans):
         lambda: rt.defenses.partition_ensemble(domain),
         lambda: rt.audit(None, domain),
     ):
-        with pytest.raises(rt.RedtabError, match="no training rows|were not given"):
+        with pytest.raises(rt.RedtabError, match=r"no training rows|were not given"):
             job()
 
 
