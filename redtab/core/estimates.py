@@ -92,9 +92,14 @@ def avoided(hits: ArrayLike, control: ArrayLike) -> Estimate:
 
 
 def mean(values: ArrayLike) -> Estimate:
-    """The mean of independent values, with Student's interval. One value has no spread."""
-    sample = _runs(values)[0]
-    centre, half = float(sample.mean()), _half_width(sample)
+    """The mean of independent values, with Student's interval. One value has no spread.
+
+    Given one row of `values` per seed, the seeds are averaged and their spread widens the interval.
+    """
+    runs = _runs(np.squeeze(np.asarray(values)))
+    sample = runs.mean(axis=0).ravel()
+    seeds = runs.reshape(len(runs), -1).mean(axis=1)
+    centre, half = float(sample.mean()), math.hypot(_half_width(sample), _half_width(seeds))
     return Estimate(centre, centre - half, centre + half, total=len(sample))
 
 

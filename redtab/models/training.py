@@ -1,5 +1,6 @@
 """Fitting a victim, or a fresh copy of a user's estimator, on a domain's training rows."""
 
+import pickle
 from collections import OrderedDict
 from typing import Any
 
@@ -15,9 +16,9 @@ from redtab.models.scoring import scorer
 from redtab.models.victims import build
 
 _REMEMBERED_MODELS = 32
-# Only a forest can be large. A node takes 80 bytes.
-_REMEMBERED_NODES = 4_000_000
-_fitted: OrderedDict[str, Any] = OrderedDict()
+_REMEMBERED_BYTES = 320_000_000
+# Models are kept as bytes, so that no two callers share one.
+_fitted: OrderedDict[str, bytes] = OrderedDict()
 
 
 @checked
@@ -26,7 +27,6 @@ def train(victim: Any, domain: Domain, *, seed: int = 0, **settings: Any) -> Any
 
     `victim` is one of `VICTIMS`, with `settings` for its learner, or a model to copy; if
     no faithful copy can be made, `NotApplicable` says why.
-    A named victim that was fitted lately on the same rows is returned again, so do not alter it.
     """
     domain.require_training()
     seed %= 2**32  # Seeds that are derived from a large one pass what scikit-learn takes.
@@ -35,21 +35,17 @@ def train(victim: Any, domain: Domain, *, seed: int = 0, **settings: Any) -> Any
     model = build(victim, domain, **{"random_state": seed, **settings})
     rows, labels = domain.train[domain.features], domain.labels(domain.train).astype(np.int64)
     key = joblib.hash((model, fingerprint(rows), labels))
-    if (fitted := _fitted.get(key)) is None:
-        fitted = _fitted[key] = _fit(model, rows, labels)
-        while len(_fitted) > _REMEMBERED_MODELS or _nodes() > _REMEMBERED_NODES:
-            _fitted.popitem(last=False)
-    return fitted
+    if (stored := _fitted.get(key)) is not None:
+        return pickle.loads(stored)
+    _fitted[key] = pickle.dumps(_fit(model, rows, labels))
+    while len(_fitted) > _REMEMBERED_MODELS or sum(map(len, _fitted.values())) > _REMEMBERED_BYTES:
+        _fitted.popitem(last=False)
+    return model
 
 
 def forget_models() -> None:
     """Free the memory of the victims that `train` remembers."""
     _fitted.clear()
-
-
-def _nodes() -> int:
-    forests = (getattr(model[-1], "estimators_", ()) for model in _fitted.values())
-    return sum(tree.tree_.node_count for forest in forests for tree in forest)
 
 
 def _fit(model: Any, rows: Any, labels: Any) -> Any:
