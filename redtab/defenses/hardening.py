@@ -1,5 +1,6 @@
 """Training a model to resist evasion, and measuring what that buys and costs."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable, require_known
 from redtab.core.estimates import gain, rate
 from redtab.models.assessment import assess
+from redtab.models.boosters import is_a
 from redtab.models.judging import judge
 from redtab.models.refitting import refit
 from redtab.models.scoring import Scorer, scorer
@@ -23,13 +25,15 @@ from redtab.models.wrappers import unwrap
 
 # Called as attack(model, domain, rows). Its result has `examples`, as that of `attacks.evade` has.
 Attack = Callable[[Any, Domain, pd.DataFrame], Any]
+# The names under which the libraries take monotone constraints.
+_SETTINGS = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
 
 
 @checked
 def monotone_constraints(
     model: Any,
     domain: Domain,
-    directions: Literal["threat", "data"] | Mapping[str, int] = "threat",
+    directions: Literal["threat", "data"] | Mapping[str, int] = "data",
     *,
     seed: int = 0,
 ) -> Any:
@@ -38,15 +42,17 @@ def monotone_constraints(
     A direction is 1 if the score may only rise with the column, and -1 if it may only fall. With
     "data", each number that the threat lets change takes its declared direction, or else that of
     its correlation with the target. With "threat", a one-way column takes the direction in which
-    changing it cannot lower the score (Incer et al., 2018), and the others are as with "data".
+    changing it cannot lower the score (Incer et al., 2018), even against the data, and the others
+    are as with "data". The model's own constraints stay, unless a mapping names their column.
     """
     original = scorer(train(model, domain, seed=seed) if isinstance(model, str) else model, domain)
+    by_hand = isinstance(directions, Mapping)
     if not isinstance(directions, Mapping):
         directions = _directions(domain, directions)
     for name, direction in directions.items():
         if direction not in (-1, 0, 1) or not domain.schema[name].numeric:
             raise InputError(f"{name!r} must be a number column, with a direction of -1, 0 or 1.")
-    signs = _signs_of_inputs(original, domain, directions)
+    signs = _signs_of_inputs(original, domain, directions, by_hand)
     return refit(original, domain, seed, adjust=lambda copy: _constrain(copy, signs))
 
 
@@ -128,7 +134,9 @@ def _directions(domain: Domain, source: str) -> dict[str, int]:
     }
 
 
-def _signs_of_inputs(model: Scorer, domain: Domain, directions: Mapping[str, int]) -> list[int]:
+def _signs_of_inputs(
+    model: Scorer, domain: Domain, directions: Mapping[str, int], by_hand: bool
+) -> list[int]:
     """The constraint on each input of the learner, behind whatever steps come before it."""
     rows = domain.train.iloc[[0, 0]].reset_index(drop=True)
     box = open_model(model, rows)
@@ -136,13 +144,25 @@ def _signs_of_inputs(model: Scorer, domain: Domain, directions: Mapping[str, int
         ends = _ends(domain.schema[name], domain.train[name])
         rows[name] = with_cells(rows[name], np.ones(2, dtype=bool), ends)
     lowest, highest = box.encode(rows)
-    signs = []
-    for source, slope in zip(box.sources, np.nan_to_num(np.sign(highest - lowest)), strict=True):
+    signs = _own_signs(unwrap(model.model).learner, len(box.order))
+    slopes = np.nan_to_num(np.sign(highest - lowest)) * (1 if model.positive_index else -1)
+    for source, slope, position in zip(box.sources, slopes, box.order, strict=True):
         name = model.columns[source.column]
-        if directions.get(name) and not source.ordered:
-            raise NotApplicable(f"The model's steps do not keep the order of {name!r}.")
-        signs.append(int(directions.get(name, 0) * slope * (1 if model.positive_index else -1)))
-    return [signs[position] for position in np.argsort(box.order)]
+        if name in directions and (by_hand or not signs[position]):
+            if directions[name] and not source.ordered:
+                raise NotApplicable(f"The model's steps do not keep the order of {name!r}.")
+            signs[position] = int(directions[name] * slope)
+    return signs
+
+
+def _own_signs(learner: Any, width: int) -> list[int]:
+    """A learner's constraints, which may be a list, a text such as "(1,0)", or a dict by name."""
+    settings = learner.get_params() if hasattr(learner, "get_params") else {}
+    own = next((settings[key] for key in _SETTINGS if settings.get(key) is not None), ())
+    if isinstance(own, Mapping):
+        own = [own.get(name, 0) for name in learner.feature_names_in_]
+    signs = list(map(int, re.findall(r"-?\d+", own) if isinstance(own, str) else own))
+    return signs + [0] * (width - len(signs))
 
 
 def _ends(column: Column, cells: pd.Series) -> Floats:
@@ -152,11 +172,12 @@ def _ends(column: Column, cells: pd.Series) -> Floats:
 
 def _constrain(model: Any, signs: list[int]) -> None:
     model = unwrap(model).learner
-    if "monotonic_cst" in model.get_params():
-        model.set_params(monotonic_cst=signs)
-    elif type(model).__module__.startswith("xgboost"):
+    if is_a(model, "xgboost", "XGBModel"):
         model.set_params(monotone_constraints=tuple(signs))
-    elif type(model).__module__.startswith("lightgbm"):
-        model.set_params(monotone_constraints=signs)
+    elif is_a(model, "lightgbm", "LGBMModel"):
+        aliases = {key: None for key in _SETTINGS if key in model.get_params()}
+        model.set_params(**aliases | {"monotone_constraints": signs})
+    elif "monotonic_cst" in model.get_params():
+        model.set_params(monotonic_cst=signs)
     else:
         raise NotApplicable(f"A {type(model).__name__} does not take monotone constraints.")

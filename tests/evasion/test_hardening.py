@@ -31,7 +31,7 @@ def test_constraints_against_the_threat_make_every_flagged_row_safe(
     if not hasattr(model, "steps"):
         table["kind"] = pd.Categorical(loans.index % 3)
     domain = split(table, changes=RAISE_INCOME, positive=positive)
-    hardened = rt.defenses.monotone_constraints(fit(model, domain), domain)
+    hardened = rt.defenses.monotone_constraints(fit(model, domain), domain, "threat")
     for candidate, safe in [(model, False), (hardened, True)]:
         rows = domain.test[rt.models.assess(candidate, domain).flagged]
         assert rt.attacks.evade(candidate, domain, rows, seconds=60).proved_safe().all() == safe
@@ -44,6 +44,37 @@ def test_constraints_with_the_data_follow_the_correlation(loans, split):
     for column, sign in {"income": -1, "ratio": 1}.items():
         steps = sign * np.diff(rt.attacks.ice(model, domain.test[domain.features], column))
         assert steps.min() >= 0 and steps.max() > 0
+
+
+def steps_of(model, domain, column):
+    return np.diff(rt.attacks.ice(model, domain.test[domain.features], column))
+
+
+def test_by_default_no_direction_contradicts_the_data(loans, split):
+    domain = split(loans, changes={"income": rt.Change("up"), "ratio": rt.Change("down")})
+    model = rt.defenses.monotone_constraints("xgboost", domain)
+    for column, sign in {"income": -1, "ratio": 1}.items():
+        steps = sign * steps_of(model, domain, column)
+        assert steps.min() >= 0 and steps.max() > 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBClassifier(n_estimators=20, monotone_constraints="(-1,1)"),
+        XGBClassifier(n_estimators=20, monotone_constraints={"ratio": 1, "income": -1}),
+        LGBMClassifier(n_estimators=20, verbose=-1, mc=[-1, 1]),
+        HistGradientBoostingClassifier(max_iter=20, monotonic_cst={"ratio": 1, "income": -1}),
+        RandomForestClassifier(5, monotonic_cst=[-1, 1]),
+    ],
+)
+def test_the_owners_constraints_stay_unless_they_are_named(loans, split, fit, model):
+    domain = split(loans, changes=RAISE_INCOME)
+    for directions, income in (("threat", -1), ("data", -1), ({"income": 1}, 1)):
+        hardened = rt.defenses.monotone_constraints(fit(model, domain), domain, directions)
+        assert (income * steps_of(hardened, domain, "income")).min() >= -1e-12
+        assert steps_of(hardened, domain, "ratio").min() >= -1e-12
+        assert (steps_of(hardened, domain, "income").min() < -1e-3) == (income < 0)
 
 
 def test_unusable_constraints_are_refused(loans, split):
@@ -74,7 +105,7 @@ def test_the_audit_finds_evasion_and_proves_its_absence(loans, split):
     for finding in findings(rt.models.train("xgboost", domain), domain).values():
         assert finding.status == "found" and finding.estimate.value > finding.control.value
     domain = split(loans, changes=RAISE_INCOME)
-    hardened = findings(rt.defenses.monotone_constraints("xgboost", domain), domain)
+    hardened = findings(rt.defenses.monotone_constraints("xgboost", domain, "threat"), domain)
     assert hardened["evasion"].status == "safe"
     assert hardened["evasion-by-queries"].status == "not found"
 
