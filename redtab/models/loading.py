@@ -19,30 +19,11 @@ from redtab.core.errors import ModelError, RedtabError, one_line, require_known
 from redtab.models.damage.in_lightgbm import check_lightgbm
 from redtab.models.damage.in_sklearn import check_sklearn
 from redtab.models.damage.in_xgboost import check_xgboost
+from redtab.models.skops_types import ordinary_types
 
 MAX_BYTES = 4 * 2**30
 _REFERENCE = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)")
 _PICKLE_STARTS = (b"\x80", b"x", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"]\0\0", b'\x04"M', b"cc", b"(")
-# What skops does not trust by itself, but ordinary models are made of.
-_ORDINARY_TYPES = {
-    "collections.OrderedDict",
-    "functools.partial",
-    "lightgbm.basic.Booster",
-    "lightgbm.sklearn.LGBMClassifier",
-    "numpy.dtype",
-    "redtab.models.encoding.Encoder",
-    "redtab.models.victims.Victim",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.compose._column_transformer.make_column_selector",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-    "sklearn.tree._tree.Tree",
-    "sklearn.utils.validation.check_array",
-    "xgboost.core.Booster",
-    "xgboost.sklearn.XGBClassifier",
-}
 
 
 def load(source: str | os.PathLike[str], trust_pickle: bool = False) -> Any:
@@ -144,7 +125,7 @@ def _skops(path: Path, trust_all: bool) -> Any:
             raise ModelError(f"The file unpacks to more than the limit of {MAX_BYTES:,} bytes.")
         boosters = list(_boosters(json.loads(archive.read("schema.json")), archive))
     types = skops.io.get_untrusted_types(file=path)
-    if not trust_all and (unusual := sorted(set(types) - _ORDINARY_TYPES)):
+    if not trust_all and (unusual := sorted(set(types) - ordinary_types())):
         raise ModelError(
             f"The file holds {', '.join(unusual[:3])}, which could run code. If you trust its "
             "author, pass --trust-pickle (trust_pickle=True in Python)."

@@ -9,7 +9,6 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -22,15 +21,20 @@ from redtab.core.spelling import Levels
 from redtab.core.threads import one_blas_thread
 from redtab.models.boosters import declared_categories, is_a
 from redtab.models.inputs import last_step
+from redtab.models.isolation import cannot_retrain, isolated, lightgbm_settings
 from redtab.models.scoring import POSITIVE_INDEX, Scorer
 from redtab.models.victims import Victim
 
 _STOPPING = ("early_stopping", "early_stopping_round", "early_stopping_rounds", "n_iter_no_change")
 _ROUNDS = ("num_iterations", "num_iteration", "num_boost_round", "num_round", "num_rounds")
-# A saved LightGBM model also records where and how it ran, which a copy must not inherit.
-_SURROUNDINGS = (
-    *("categorical_column", "categorical_feature", "device", "device_type", "machines"),
-    *("machine_list_filename", "num_machines", "num_threads", "tree_learner", "verbose"),
+# A saved LightGBM model also records how it ran, which a copy must not inherit.
+_RUN = (
+    "categorical_column",
+    "categorical_feature",
+    "device",
+    "device_type",
+    "num_threads",
+    "verbose",
 )
 
 
@@ -45,9 +49,9 @@ def refit(
     model = getattr(original.model, "best_estimator_", original.model)
     booster = is_a(model, "lightgbm", "Booster")
     if is_a(model, "xgboost", "Booster"):
-        raise _cannot("an XGBoost booster or file does not keep its training settings")
+        raise cannot_retrain("an XGBoost booster or file does not keep its training settings")
     if (adjust or not booster) and not hasattr(model, "get_params"):
-        raise _cannot("it is not a scikit-learn estimator")
+        raise cannot_retrain("it is not a scikit-learn estimator")
     rows, labels = original.prepare(domain.train), _labels(original, domain)
     try:
         with fitting(model):
@@ -61,7 +65,7 @@ def refit(
     except NotApplicable:
         raise
     except Exception as error:
-        raise _cannot(f"fitting a copy failed. {withheld(error)}".rstrip(".")) from error
+        raise cannot_retrain(f"fitting a copy failed. {withheld(error)}".rstrip(".")) from error
     setattr(fitted, POSITIVE_INDEX, original.positive_index)
     return fitted
 
@@ -82,10 +86,6 @@ def fitting(model: Any) -> Iterator[None]:
         yield
 
 
-def _cannot(reason: str) -> NotApplicable:
-    return NotApplicable(f"This model cannot be retrained: {reason}.")
-
-
 def _labels(original: Scorer, domain: Domain) -> Any:
     """The training labels in the model's own coding."""
     classes, positive = np.asarray(original.classes), original.positive_index
@@ -94,15 +94,13 @@ def _labels(original: Scorer, domain: Domain) -> Any:
     levels = Levels(original.classes)
     codes = levels.codes(domain.train[domain.target])
     if levels.code(domain.positive) != positive or set(codes) != set(range(len(classes))):
-        raise _cannot("its classes are not the labels of the training rows")
+        raise cannot_retrain("its classes are not the labels of the training rows")
     return classes[codes]
 
 
 def _fresh_copy(model: Any, seed: int) -> Any:
-    copy = clone(model)
+    copy = isolated(model)
     for prefix, part in _parts(model):
-        if type(part).__name__ == "FrozenEstimator" or vars(part).get("cv") == "prefit":
-            raise _cannot("a part of it is frozen, and would not learn from the new rows")
         settled = _fixed_rounds(part) | _fixed_columns(part)
         copy.set_params(**{prefix + key: value for key, value in settled.items()})
     return copy.set_params(**{k: seed for k in copy.get_params() if k.endswith("random_state")})
@@ -121,10 +119,12 @@ def _fixed_rounds(part: Any) -> dict[str, Any]:
     if is_a(part, "xgboost", "XGBModel") and part.__sklearn_is_fitted__():
         # Loading a file fills in these two, and leaves every training setting at its default.
         if isinstance(part.base_score, list) and part.n_estimators is None:
-            raise _cannot("it was loaded from an XGBoost file, which keeps no training settings")
+            raise cannot_retrain(
+                "it was loaded from an XGBoost file, which keeps no training settings"
+            )
         harmless = ("EarlyStopping", "EvaluationMonitor")
         if any(type(callback).__name__ not in harmless for callback in part.callbacks or ()):
-            raise _cannot("it was trained with callbacks")
+            raise cannot_retrain("it was trained with callbacks")
         best = part.get_booster().attr("best_iteration")
         rounds = {} if best is None else {"n_estimators": int(best) + 1}
         return {"early_stopping_rounds": None, "callbacks": None, **rounds}
@@ -139,7 +139,9 @@ def _fixed_columns(part: Any) -> dict[str, Any]:
     """Columns that were picked by dtype stay picked, whatever dtype a file gives them."""
     if isinstance(part, ColumnTransformer) and hasattr(part, "transformers_"):
         picked = {name: columns for name, _, columns in part.transformers_}
-        return {"transformers": [(n, step, picked[n]) for n, step, _ in clone(part).transformers]}
+        return {
+            "transformers": [(n, step, picked[n]) for n, step, _ in isolated(part).transformers]
+        }
     if getattr(part, "is_categorical_", None) is not None:
         return {"categorical_features": part.is_categorical_}
     return {}
@@ -165,14 +167,12 @@ def _fit_options(model: Any) -> dict[str, Any]:
 
 
 def _refit_lightgbm(booster: Any, rows: pd.DataFrame, labels: Any, seed: int) -> Any:
-    lightgbm, dropped = sys.modules["lightgbm"], {*_STOPPING, *_ROUNDS, *_SURROUNDINGS}
+    lightgbm, dropped = sys.modules["lightgbm"], {*_STOPPING, *_ROUNDS, *_RUN}
     if not {"objective", "application"} & set(booster.params):
-        raise _cannot("its file does not hold its training settings")
-    if booster.params.get("forcedsplits_filename") or booster.params.get("forcedbins_filename"):
-        raise _cannot("its training read other files")
+        raise cannot_retrain("its file does not hold its training settings")
     settings = {
         key: value
-        for key, value in booster.params.items()
+        for key, value in lightgbm_settings(booster.params).items()
         if key not in dropped and not key.endswith(("seed", "random_state"))
     }
     data = lightgbm.Dataset(rows, labels, categorical_feature=declared_categories(booster))

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.neighbors import BallTree, KDTree
+from sklearn.neighbors._base import NeighborsBase
 
 from redtab.models.boosters import is_a
 from redtab.models.damage.rules import agree, inside, require, spans
@@ -15,11 +18,17 @@ from redtab.trees.from_sklearn import histogram_left
 
 # A set of categories in scikit-learn's histogram boosting: 256 bits, in this many words.
 _BITSET_WORDS = 8
+# scikit-learn calls whichever method these attributes name.
+_METHOD_SETTINGS = ("response_method", "_response_method", "stack_method", "stack_method_")
+_METHODS = {"auto", "decision_function", "predict", "predict_log_proba", "predict_proba", None}
 
 
 def check_sklearn(model: Any) -> None:
     """Check the parts of a model that scikit-learn hands to compiled code."""
+    rebuilt = []
     for part in _parts(model, set()):
+        for name in set(_METHOD_SETTINGS).intersection(getattr(part, "__dict__", ())):
+            require("methods", set(np.ravel(np.array(vars(part)[name], object))) <= _METHODS)
         if isinstance(getattr(part, "__dict__", {}).get("n_classes_"), int):
             _check_class_count(part)
         if sparse.issparse(part) and hasattr(part, "check_format"):
@@ -32,6 +41,14 @@ def check_sklearn(model: Any) -> None:
             _check_histogram_boosting(part)
         elif is_a(part, "sklearn.svm._base", "BaseLibSVM") and hasattr(part, "support_"):
             _check_support_vectors(part)
+        elif isinstance(part, NeighborsBase) and getattr(part, "_tree", None) is not None:
+            # A search tree is quicker to build again than to check.
+            options = {"metric": part.effective_metric_, **part.effective_metric_params_}
+            kind = KDTree if part._fit_method == "kd_tree" else BallTree
+            part._tree = kind(part._fit_X, part.leaf_size, **options)
+            rebuilt.append(part._tree)
+        elif isinstance(part, KDTree | BallTree):
+            require("neighbours", part in rebuilt)
 
 
 def _parts(part: Any, visited: set[int]) -> Iterator[Any]:
@@ -44,6 +61,8 @@ def _parts(part: Any, visited: set[int]) -> Iterator[Any]:
         children = part.flat if part.dtype == object else ()
     elif isinstance(part, list | tuple):
         children = part
+    elif isinstance(part, partial):
+        children = (part.func, *part.args, *part.keywords.values())
     else:
         children = (part if isinstance(part, dict) else getattr(part, "__dict__", {})).values()
     for child in children:
