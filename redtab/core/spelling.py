@@ -11,7 +11,9 @@ import pandas as pd
 
 from redtab.core.arrays import Ints
 
-_GAP_MARKS = ("?", "na", "n/a", "null", "-", "")
+_GAP_MARKS = ("?", "na", "n/a", "null", "-", "", "nan", "#n/a", "<na>", "none")
+# pandas reads this word as a gap, so a model may have learnt it as one. redtab keeps it as text.
+_READ_AS_GAP = "None"
 
 
 def match_names(names: Sequence[Any], columns: Iterable[Any]) -> dict[Any, Any]:
@@ -51,7 +53,11 @@ class Levels:
         self._exact = {level: code for code, level in known}
         self._loose = {_spelling(level): code for code, level in reversed(known)}
         marks = [self._loose[mark] for mark in _GAP_MARKS if mark in self._loose]
-        self._marks = marks if len(known) == len(levels) else []
+        gaps = [code for code, level in enumerate(levels) if pd.isna(level)]
+        # scikit-learn's encoders tell None from NaN, and a file's gaps are NaN.
+        self._marks = (
+            (gaps if all(levels[code] is None for code in gaps) else []) if gaps else marks
+        )
         self.gap = -1
 
     def adapt(self, seen: Sequence[Any]) -> None:
@@ -64,18 +70,23 @@ class Levels:
         exact = self._exact.get(value)
         return self._loose.get(_spelling(value), -1) if exact is None else exact
 
+    def knows(self, value: Any) -> bool:
+        """Whether a value is a level, or else the word that pandas reads as a gap."""
+        return self.code(value) >= 0 or value == _READ_AS_GAP
+
     def codes(self, cells: pd.Series) -> Ints:
         positions, seen = pd.factorize(cells)
         return np.array([*map(self.code, seen.tolist()), self.gap], dtype=np.int64)[positions]
 
     def respells(self, seen: Sequence[Any]) -> bool:
         """Whether the model spells any of these values otherwise."""
-        return self.gap >= 0 or any(v not in self._exact and self.code(v) >= 0 for v in seen)
+        return self.gap >= 0 or any(v not in self._exact and self.knows(v) for v in seen)
 
     def respell(self, cells: pd.Series) -> pd.Series:
         """Cells in the model's spelling. Those that it does not know stay as they are."""
-        codes = self.codes(cells)
-        spelt = np.where(codes < 0, cells.astype(object), np.array(self.levels, object)[codes])
+        codes, plain = self.codes(cells), cells.astype(object)
+        others = plain.mask(plain.isin([_READ_AS_GAP]), np.nan)
+        spelt = np.where(codes < 0, others, np.array(self.levels, object)[codes])
         return pd.Series(spelt, cells.index, object, cells.name)
 
 

@@ -16,11 +16,14 @@ from scipy.special import expit, softmax
 
 from redtab.core.arrays import Floats
 from redtab.core.errors import ModelError
+from redtab.trees.from_xgboost import missing_value
 
 NOT_A_CLASSIFIER = (
     "This model predicts amounts, not classes. Wrap it in a function that returns the "
     "probability of the positive class."
 )
+# More rounds than this past the best one may be further training, which keeps the old best round.
+_LONG_PATIENCE = 20
 _LINKS: dict[str, Callable[[Any], Any]] = {
     "binary:logitraw": expit,
     "multi:softmax": lambda margins: softmax(margins, axis=1),
@@ -46,6 +49,13 @@ def is_a(model: Any, library: str, *kinds: str) -> bool:
     """`isinstance` for a library that may not be installed, without importing it."""
     module = sys.modules.get(library)
     return module is not None and isinstance(model, tuple(getattr(module, k) for k in kinds))
+
+
+def is_booster(model: Any) -> bool:
+    """Whether this is a classifier or a bare booster of XGBoost or LightGBM."""
+    return is_a(model, "xgboost", "Booster", "XGBClassifier") or is_a(
+        model, "lightgbm", "Booster", "LGBMClassifier"
+    )
 
 
 def boosted(model: Any) -> Boosted | None:
@@ -76,7 +86,16 @@ def _xgboost(model: Any) -> Boosted:
         raise ModelError("This model predicts several targets at once. Audit one at a time.")
     linear, best = learner["gradient_booster"]["name"] == "gblinear", booster.attr("best_iteration")
     used = 0 if best is None or linear else int(best) + 1
-    missing = model.missing if wrapped and model.missing is not None else np.nan
+    trained, missing = booster.num_boosted_rounds(), missing_value(model)
+    # XGBoost 1 records a best round even without early stopping.
+    stopped = used and (used < trained or booster.attr("best_score") is not None)
+    by_wrapper = wrapped or booster.attr("scikit_learn") is not None
+    if used and not by_wrapper and trained - used > max(used, _LONG_PATIENCE):
+        raise ModelError(
+            f"The booster's best round is {used} of {trained}. It may have been trained further "
+            f"after an early stop, and does not say which rounds count. Pass booster[:{used}], or "
+            "call booster.set_attr(best_iteration=None) to use them all."
+        )
     link = None if custom else _LINKS.get(objective)
 
     def predict(matrix: Floats) -> Any:
@@ -99,7 +118,7 @@ def _xgboost(model: Any) -> Boosted:
         max(2, int(shape["num_class"])),
         predict,
         lambda rows: _xgboost_levels(booster, rows),
-        _rounds_note(used, booster.num_boosted_rounds()) if used else (),
+        _rounds_note(used, trained) if stopped else (),
     )
 
 
@@ -109,6 +128,8 @@ def _xgboost_levels(booster: Any, rows: pd.DataFrame) -> dict[int, list[Any]]:
         return {}
     _, found, rest = booster.save_raw("json").partition(b'"cats":')
     stored = json.JSONDecoder().raw_decode(rest.decode("latin-1"))[0]["enc"] if found else []
+    # An array holds codes. The type "q" is written only where the owner listed the types.
+    coded = bool(stored) or booster.feature_names is None or "q" in booster.feature_types
     levels = {}
     for position in positions:
         cells, entry = rows.iloc[:, position], stored[position] if stored else {}
@@ -122,12 +143,18 @@ def _xgboost_levels(booster: Any, rows: pd.DataFrame) -> dict[int, list[Any]]:
             levels[position] = entry["values"]
         elif isinstance(cells.dtype, pd.CategoricalDtype):
             levels[position] = cells.cat.categories.tolist()
-        elif cells.dtype.kind not in "iufb":
+        elif cells.dtype.kind not in "iufb" or not (coded or _are_codes(cells)):
             raise ModelError(
                 f"The model does not store the levels of {cells.name!r}. Train and save it with "
                 "XGBoost 3.1 or later, or give the column the category dtype that it had."
             )
     return levels
+
+
+def _are_codes(cells: pd.Series) -> bool:
+    """Whether pandas would give each of these numbers itself as its code."""
+    seen = set(cells.dropna().unique())
+    return seen == set(range(len(seen)))
 
 
 def _text_levels(text: bytes, offsets: Sequence[int], cells: pd.Series) -> list[str]:

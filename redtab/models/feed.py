@@ -9,9 +9,9 @@ from redtab.core.arrays import Floats, as_float_matrix, as_floats, differs, take
 from redtab.core.domain import Domain
 from redtab.core.errors import ModelError
 from redtab.core.spelling import Levels, match_names
-from redtab.models.boosters import Boosted
+from redtab.models.boosters import Boosted, is_a, is_booster
 from redtab.models.encoding import Encoder
-from redtab.models.inputs import dropped_names, encoder_levels, missing_column
+from redtab.models.inputs import LearntLevels, dropped_names, input_shape, missing_column, readers
 
 
 class SetAsideError(ModelError):
@@ -35,20 +35,21 @@ class Feed:
     takes as categories, its levels in the order of their codes.
     """
 
-    def __init__(self, reader: Any, facts: Boosted | None, data: Domain | pd.DataFrame) -> None:
+    def __init__(self, model: Any, facts: Boosted | None, data: Domain | pd.DataFrame) -> None:
         rows = data.reference if isinstance(data, Domain) else data
         features = data.features if isinstance(data, Domain) else list(data.columns)
         self.notes: list[str] = []
-        self.levels: dict[Any, Levels] = {}
-        self._respelt: dict[Any, Levels] = {}
         self._unused: dict[Any, Any] = {}
-        self._boosted, self._verbatim = facts is not None, isinstance(reader, Encoder)
-        names = facts.names if facts else getattr(reader, "feature_names_in_", None)
-        width = facts.width if facts else getattr(reader, "n_features_in_", None)
-        self._names: list[Any] | None = None if names is None else list(names)
+        parts = readers(model)
+        self._boosted = all(map(is_booster, parts))
+        self._verbatim = all(isinstance(part, Encoder) for part in parts)
+        # LightGBM alters the names that it stores, so any other member knows them better.
+        reader = min(parts, key=lambda part: is_a(part, "lightgbm", "LGBMModel"))
+        names, width = (facts.names, facts.width) if facts else input_shape(reader)
+        self._names = names
         self._as_array = names is None and width is not None
         if self._names is not None:
-            self._own_names = self._match(reader, self._names, rows, data, features)
+            self._own_names = self._match(parts, self._names, rows, data, features)
         else:
             self._own_names = {name: name for name in features}
             if width is not None:
@@ -58,14 +59,12 @@ class Feed:
         self._renamed = bool(self._unused) or self.columns != list(self._own_names.values())
         # Only a function can be relied on to want the data's dtypes and nothing else.
         self._dtypes = rows.dtypes[self._index].tolist() if width is None and not facts else None
-        if facts is not None:
-            stored = facts.levels(rows[self._index]).items()
-            self.levels = {self.columns[position]: Levels(found) for position, found in stored}
-        else:
-            learnt = encoder_levels(reader)
-            self._respelt = {
-                c: Levels(learnt[n]) for c, n in self._own_names.items() if n in learnt
-            }
+        inputs = [self.columns[at] if at >= 0 else None for at in self.layout()]
+        learnt = LearntLevels(model, inputs, rows)
+        self.levels, self._respelt = (
+            {name: Levels(found[name]) for name in self.columns if name in found}
+            for found in (learnt.of_boosters, learnt.of_encoders)
+        )
         self._compare_levels(rows)
 
     def prepare(self, rows: pd.DataFrame) -> Any:
@@ -81,13 +80,12 @@ class Feed:
                     chosen[name] = _cast_if_lossless(chosen[name], wanted)
         for name, levels in self._respelt.items():
             chosen[name] = levels.respell(chosen[name])
+        for name, known in self.levels.items():
+            codes, order = known.codes(chosen[name]), pd.Index(known.levels)
+            chosen[name] = pd.Categorical.from_codes(codes, order)
         if self._boosted:
             for name, dtype in zip(self.columns, chosen.dtypes, strict=True):
-                if name in self.levels:
-                    known = self.levels[name]
-                    codes, order = known.codes(chosen[name]), pd.Index(known.levels)
-                    chosen[name] = pd.Categorical.from_codes(codes, order)
-                elif not _is_plain_number(dtype):
+                if name not in self.levels and not _is_plain_number(dtype):
                     chosen[name] = as_floats(chosen[name])
         if self._as_array and not self.levels:
             numeric = all(dtype.kind in "iufb" for dtype in chosen.dtypes)
@@ -120,14 +118,14 @@ class Feed:
         return rows if rows.columns.equals(self._index) else take_columns(rows, self.columns)
 
     def _match(
-        self, reader: Any, names: list[Any], rows: pd.DataFrame, data: Any, features: list[Any]
+        self, parts: list[Any], names: list[Any], rows: pd.DataFrame, data: Any, features: list[Any]
     ) -> dict[Any, Any]:
         """The model's name for each column that it reads."""
         matched, usable = match_names(names, rows.columns), set(features)
         outside = [name for name in names if name not in matched or matched[name] not in usable]
         if outside:
             # A column that is shown but never used only has to keep its place.
-            self._unused = dict.fromkeys(dropped_names(reader).intersection(outside), 0)
+            self._unused = dict.fromkeys(set(outside).intersection(*map(dropped_names, parts)), 0)
             outside = [name for name in outside if name not in self._unused]
         if absent := [name for name in outside if name not in matched]:
             raise missing_column(absent[0], rows.columns)
@@ -160,7 +158,7 @@ class Feed:
                 self.notes.append(f"The levels of {name!r} are matched to the model's spelling.")
             else:
                 self._respelt.pop(name, None)
-            if strange := [level for level in seen if levels.code(level) < 0]:
+            if strange := [level for level in seen if not levels.knows(level)]:
                 self.notes.append(
                     f"The model never saw {len(strange):,} of the {len(seen):,} levels of {name!r}."
                 )

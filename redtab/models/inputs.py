@@ -1,30 +1,59 @@
-"""Which columns a model reads, and which levels it knows."""
+"""Which parts of a model meet the raw columns, and which levels they know."""
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from redtab.core.errors import ModelError, unknown
-from redtab.models.wrappers import unwrap
+from redtab.core.errors import ModelError, one_line, unknown
+from redtab.models.boosters import Boosted, boosted, is_a, is_booster
+from redtab.models.wrappers import has_own_code, unwrap
 
 
-def first_reader(model: Any) -> Any:
-    """The part of a model that meets the raw columns, inside any search, calibrator or pipeline."""
+def readers(model: Any) -> list[Any]:
+    """The parts of a model that are handed its input as it is."""
     _, steps, learner = unwrap(model)
     if steps:
-        return first_reader(steps[0])
-    if hasattr(learner, "calibrated_classifiers_"):
-        return first_reader(learner.calibrated_classifiers_[0].estimator)
-    return learner
+        return readers(steps[0])
+    return [reader for member in _members(learner) for reader in readers(member)] or [learner]
+
+
+def _members(learner: Any) -> list[Any]:
+    if isinstance(learner, VotingClassifier | StackingClassifier | OneVsRestClassifier):
+        return list(getattr(learner, "estimators_", ()))
+    return [fold.estimator for fold in getattr(learner, "calibrated_classifiers_", ())]
 
 
 def last_step(model: Any) -> Any:
     """The learner at the end of any pipelines."""
     return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
+
+
+def _boosted_part(part: Any) -> Boosted | None:
+    """Inside a model, a booster need not give probabilities itself."""
+    try:
+        return boosted(part)
+    except ModelError:
+        return None
+
+
+def input_shape(reader: Any) -> tuple[list[Any] | None, int | None]:
+    """The names and the number of the columns that a part was trained on, where it knows them."""
+    if facts := _boosted_part(reader):
+        return facts.names, facts.width
+    if is_a(reader, "catboost", "CatBoost") and (own := reader.feature_names_):
+        return None if own == list(map(str, range(len(own)))) else own, len(own)
+    names = getattr(reader, "feature_names_in_", None)
+    return None if names is None else list(names), getattr(reader, "n_features_in_", None)
 
 
 def missing_column(name: Any, columns: Iterable[Any]) -> ModelError:
@@ -37,34 +66,79 @@ def dropped_names(reader: Any) -> set[Any]:
     """The columns that a column transformer was shown in training but does not use."""
     if not isinstance(reader, ColumnTransformer) or not hasattr(reader, "feature_names_in_"):
         return set()
-    used = {name for _, names in _branches(reader) for name in names}
-    return set(reader.feature_names_in_) - used
+    used = [position for _, _, positions in _branches(reader) for position in positions]
+    return set(np.delete(reader.feature_names_in_, used))
 
 
-def encoder_levels(reader: Any) -> dict[Any, list[Any]]:
-    """The levels that a scikit-learn encoder learnt for each raw column."""
-    if not hasattr(reader, "feature_names_in_"):
-        return {}
-    branches = [(reader, list(reader.feature_names_in_))]
-    levels: dict[Any, list[Any]] = {}
-    for branch, names in _branches(reader) if isinstance(reader, ColumnTransformer) else branches:
-        for step in [s for _, s in branch.steps] if isinstance(branch, Pipeline) else [branch]:
-            if len(learnt := getattr(step, "categories_", ())) == len(names):
-                levels |= {n: list(found) for n, found in zip(names, learnt, strict=True)}
-            # Past any step but an imputer, the levels may no longer be the raw ones.
-            if type(step).__name__ != "SimpleImputer":
-                break
-    return levels
+def _branches(transformer: Any) -> list[tuple[str, Any, list[int]]]:
+    inputs = transformer._transformer_to_input_indices
+    return [(n, step, inputs[n]) for n, step, _ in transformer.transformers_ if step != "drop"]
 
 
-def _branches(transformer: Any) -> list[tuple[Any, list[Any]]]:
-    names = pd.Series(transformer.feature_names_in_, index=transformer.feature_names_in_)
-    branches = []
-    for _, step, selection in transformer.transformers_:
-        if isinstance(step, str) and step == "drop":
-            continue
-        keys = [selection.start, selection.stop] if isinstance(selection, slice) else selection
-        by_name = any(isinstance(key, str) for key in np.atleast_1d(np.array(keys, dtype=object)))
-        chosen = names.loc[selection] if by_name else names.iloc[np.arange(len(names))[selection]]
-        branches.append((step, np.atleast_1d(chosen).tolist()))
-    return branches
+class LearntLevels:
+    """The levels that a model's encoders and boosters, at any depth, learnt for raw columns.
+
+    `columns` names the column of `rows` behind each input of the model, or holds None for it.
+    """
+
+    def __init__(self, model: Any, columns: list[Any], rows: pd.DataFrame) -> None:
+        self.of_encoders: dict[Any, list[Any]] = {}
+        self.of_boosters: dict[Any, list[Any]] = {}
+        self._rows = rows
+        try:
+            self._visit(model, columns)
+        except ModelError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"The model's steps cannot be read. {one_line(error)}") from error
+
+    def _visit(self, part: Any, columns: list[Any]) -> list[Any]:
+        """Note what `part` learnt, and return the raw column that each of its outputs still is."""
+        wrappers, steps, learner = unwrap(part)
+        if wrappers or _members(part):
+            for step in steps:
+                columns = self._visit(step, columns)
+            return [self._visit(m, columns) for m in _members(learner) or [learner]][-1]
+        if all(name is None for name in columns):
+            self._match_by_name(part)
+            return []
+        if has_own_code(part, "transform") and not hasattr(part, "categories_"):
+            return []
+        if isinstance(part, ColumnTransformer) and hasattr(part, "transformers_"):
+            outputs = [None] * max(span.stop for span in part.output_indices_.values())
+            for name, step, positions in _branches(part):
+                span, kept = part.output_indices_[name], [columns[n] for n in positions]
+                if kept and len(kept := self._visit(step, kept)) == span.stop - span.start:
+                    outputs[span] = kept
+            return outputs
+        if isinstance(part, FeatureUnion):
+            found = [self._visit(s, columns) for _, s in part.transformer_list if s != "drop"]
+            return [name for outputs in found for name in outputs] if all(found) else []
+        if isinstance(part, SimpleImputer) and hasattr(part, "statistics_"):
+            kept = part.keep_empty_features | ~pd.isna(part.statistics_)
+            flags = len(part.indicator_.features_) if part.add_indicator else 0
+            return [*compress(columns, kept), *[None] * flags]
+        if isinstance(part, SelectorMixin) and hasattr(part, "n_features_in_"):
+            return list(compress(columns, part.get_support()))
+        if part == "passthrough" or (isinstance(part, FunctionTransformer) and part.func is None):
+            return columns
+        if (facts := _boosted_part(part)) and facts.width == len(columns):
+            table = self._rows.reindex(columns=pd.Index(columns, dtype=object))
+            for position, levels in facts.levels(table).items():
+                self.of_boosters.setdefault(columns[position], levels)
+        elif getattr(part, "_preprocessor", None) is not None:  # Histogram boosting's encoder.
+            self._visit(part._preprocessor, columns)
+        for name, levels in zip(columns, getattr(part, "categories_", ()), strict=False):
+            self.of_encoders[name] = [*self.of_encoders.get(name, ()), *levels]
+        return []
+
+    def _match_by_name(self, part: Any) -> None:
+        """Behind a step that may respell a column, only levels that kept their spaces are raw."""
+        names = list(getattr(part, "feature_names_in_", ()))
+        if any(name in self._rows for name in names) and not is_booster(part):
+            found = LearntLevels(part, names, self._rows).of_encoders.items()
+            self.of_encoders |= {n: levels for n, levels in found if any(map(_is_padded, levels))}
+
+
+def _is_padded(level: Any) -> bool:
+    return isinstance(level, str) and level != level.strip()

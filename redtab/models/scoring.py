@@ -17,10 +17,9 @@ from redtab.core.arrays import Floats, Ints, in_order_of, is_shuffled
 from redtab.core.domain import Domain
 from redtab.core.errors import ModelError, RedtabError, one_line
 from redtab.core.spelling import Levels
-from redtab.models.boosters import NOT_A_CLASSIFIER, boosted
+from redtab.models.boosters import NOT_A_CLASSIFIER, boosted, is_booster
 from redtab.models.classes import balanced_rows, positive_class
 from redtab.models.feed import Feed
-from redtab.models.inputs import first_reader
 from redtab.models.thresholds import observed_threshold, recorded_threshold
 from redtab.models.victims import Victim
 from redtab.models.wrappers import THRESHOLD_CLASSIFIERS, unwrap
@@ -47,16 +46,16 @@ class Scorer:
     @checked
     def __init__(self, model: Any, data: Domain | pd.DataFrame) -> None:
         self.model, self._data = model, data
-        reader, (wrappers, _, last) = first_reader(model), unwrap(model)
-        facts = boosted(reader)
-        final = facts if last is reader else boosted(last)
+        wrappers, steps, last = unwrap(model)
+        final = boosted(last)
+        facts = None if steps else final
         self.notes: list[str] = list(final.notes) if final else []
-        self.feed = Feed(reader, facts, data)
+        self.feed = Feed(model, facts, data)
         self.columns: list[str] = self.feed.columns
         self.notes += self.feed.notes
         library = type(model).__module__.partition(".")[0]
         self._trusted = library in _LIBRARIES
-        if facts is not None and reader is model and library in ("xgboost", "lightgbm"):
+        if facts is not None and last is model and library in ("xgboost", "lightgbm"):
             self._predict, self._input = facts.predict, self.feed.matrix
         else:
             self._predict, self._input = self._method(), self.feed.prepare
@@ -72,7 +71,7 @@ class Scorer:
             isinstance(wrapper, THRESHOLD_CLASSIFIERS) for wrapper in wrappers
         )
         if isinstance(data, Domain) and not data.decision.stated:
-            self._follow(data, bare=facts is not None and not hasattr(model, "fit"))
+            self._follow(data, bare=is_booster(model) and not hasattr(model, "fit"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scorer, (self.model, self._data)

@@ -16,8 +16,15 @@ def read_xgboost(model: Any, sparse: bool = False) -> Ensemble:
     The trees after an early stop are left out. In a `sparse` table, a zero is a gap.
     """
     booster = model.get_booster() if hasattr(model, "get_booster") else model
-    missing = 0.0 if sparse else getattr(model, "missing", np.nan)
+    missing = 0.0 if sparse else missing_value(model)
     return parse_xgboost(json.loads(booster.save_raw("json")), missing)
+
+
+def missing_value(model: Any) -> float:
+    """The number that stands for a gap. Only a wrapper has one, and XGBoost 1 saves it too."""
+    wrapped = hasattr(model, "get_booster")
+    settings = vars(model) if wrapped else json.loads(model.attr("scikit_learn") or "{}")
+    return np.nan if settings.get("missing") is None else float(settings["missing"])
 
 
 @parsing()
@@ -40,7 +47,7 @@ def parse_xgboost(document: Any, missing: float = np.nan) -> Ensemble:
         trees = trees[: forest["iteration_indptr"][int(best) + 1]]
     width, gaps = int(settings["num_feature"]), {}
     nodes = pack([_tree(tree, weights[number]) for number, tree in enumerate(trees)])
-    if missing is not None and not np.isnan(missing):
+    if not np.isnan(missing):
         stored = np.float32(missing)
         span = (-float(float32_boundary(-stored)), float(float32_boundary(stored)))
         gaps = dict.fromkeys(np.unique(nodes.feature[nodes.feature >= 0]).tolist(), span)

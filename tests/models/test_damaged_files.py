@@ -81,7 +81,7 @@ def saved(form, name):
     stops = {"eval_set": [(rows[150:], labels[150:])], "verbose": False}
     model.fit(rows[:150], labels[:150], **stops if name == "stopped" else {})
     frame = rows.assign(y=labels)
-    domain = rt.domains.from_frames(frame[:150], frame[150:], target="y", positive=1)
+    domain = rt.domains.from_frames(frame[:150], frame[150:], target="y", positive=1, threshold=0.5)
     if form == "skops":
         return skops.io.dumps(model), domain
     if form == "text":
