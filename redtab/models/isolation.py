@@ -25,6 +25,7 @@ _OTHERS = {
     *("snapshot_interval", "train_dir"),
 }
 _GRIDS = ("param_grid", "param_distributions")
+_LISTS_OF_PARTS = ("estimators", "steps", "transformer_list", "transformers")
 
 
 def cannot_retrain(reason: str) -> NotApplicable:
@@ -35,7 +36,7 @@ def isolated(part: Any) -> Any:
     """Like scikit-learn's `clone`, without those settings, at any depth and in any search grid."""
     if isinstance(part, np.ndarray) and part.dtype == object:
         return np.frompyfunc(isolated, 1, 1)(part)
-    if type(part) in (list, tuple):
+    if type(part) in (list, tuple, set):
         kept = (item for item in part if not is_a(item, "xgboost.callback", "TrainingCheckPoint"))
         return type(part)(map(isolated, kept))
     if type(part) is dict:
@@ -78,7 +79,7 @@ def lightgbm_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _own_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     if settings.get("input_borders") or str(settings.get("input")) in ("file", "filename"):
         raise cannot_retrain("its training read other files")
-    # A number under one of these names is no path, and may mean something else in a user's step.
+    # A `memory` that is a number is no cache, and may mean something else in a user's step.
     return {
         k: v
         for k, v in settings.items()
@@ -90,7 +91,7 @@ def _grid(grid: Mapping[str, Any]) -> dict[str, Any]:
     """A grid without the keys that could bring such a setting back."""
 
     def allowed(name: str, value: Any) -> bool:
-        if any(map(_is_estimator, _leaves(value))):
+        if _is_estimator(value) or name in _LISTS_OF_PARTS:
             return name != "memory"
         kept = _own_settings({name: value})
         return bool(lightgbm_settings(kept) if "lightgbm" in sys.modules else kept)
@@ -103,11 +104,6 @@ def _grid(grid: Mapping[str, Any]) -> dict[str, Any]:
             for v in (values if np.iterable(values) else [values])
         )
     }
-
-
-def _leaves(value: Any) -> list[Any]:
-    nested = isinstance(value, list | tuple)
-    return [leaf for item in value for leaf in _leaves(item)] if nested else [value]
 
 
 def _is_estimator(part: Any) -> bool:

@@ -109,7 +109,7 @@ class Scorer:
         if not domain.decision.stated:
             if (own := scorer(self, domain)._threshold) is None:
                 raise ModelError(
-                    f"No threshold on one score gives the model's own choice among its "
+                    "No threshold on one score gives the model's own choice among its "
                     f"{len(self.classes)} classes. State a decision rule, such as threshold = 0.5."
                 )
             return own

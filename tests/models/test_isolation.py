@@ -55,6 +55,7 @@ def cached():
         CalibratedClassifierCV(cached(), cv=2),
         Search(cached(), {"learn__C": [1]}),
         make_pipeline(Search(cached(), [{"memory": ["other"], "learn": [cached()]}])),
+        make_pipeline(Search(cached(), {"steps": [[("inner", cached())]]})),
         sampling_pipeline(SMOTE(), LogisticRegression(), memory="cache"),
         CatBoostClassifier(iterations=2, verbose=0),
         make_pipeline(
