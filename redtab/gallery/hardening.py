@@ -37,7 +37,9 @@ rounds, count = (2, 200) if QUICK else (8, 1000)
 models = {
     "plain": plain,
     "monotone with the data": rt.defenses.monotone_constraints(plain, domain, "data", seed=SEED),
-    "monotone against the threat": rt.defenses.monotone_constraints(plain, domain, seed=SEED),
+    "monotone against the threat": rt.defenses.monotone_constraints(
+        plain, domain, "threat", seed=SEED
+    ),
     "adversarially retrained": rt.defenses.adversarial_retraining(
         plain, domain, attack, rounds=rounds, count=count, seed=SEED
     ),

@@ -132,7 +132,7 @@ class Scorer:
         if hasattr(model, "get_params") and not self._has_classes:
             return  # It is not fitted yet.
         if len(self.classes) > 2:
-            self._threshold = None
+            self.notes.append("A row is flagged where that class is as likely as all the rest.")
             return
         self._threshold, known = recorded_threshold(model, self.classes, self.positive_index)
         if not known and not bare:

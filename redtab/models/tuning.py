@@ -37,6 +37,7 @@ def random_search(
     """
     if models < 1 or max_depth < 1:
         raise InputError("The search needs at least one model, of depth 1 or more.")
+    domain.require_training()
     space = {
         "n_estimators": list(range(1, 452, 50)),
         "max_depth": list(range(1, max_depth + 1, 2)),

@@ -206,7 +206,7 @@ def test_untouched_cells_come_back_bit_for_bit(loans, split, fit, access):
 
 def test_a_regressor_is_refused_and_three_classes_are_one_against_the_rest(loans, split, fit):
     three = loans.assign(bad=loans["bad"] + (loans["ratio"] > 0.8))
-    domain = split(three, positive=1, threshold=0.5)
+    domain = split(three, positive=1)
     with pytest.raises(rt.InputError, match="predicts amounts"):
         attack(fit(LinearRegression(), domain), domain)
     for model, proves in [(RandomForestClassifier(5, random_state=0), True), (boosted(), False)]:

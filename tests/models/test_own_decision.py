@@ -140,12 +140,15 @@ class WithPolicy(LogisticRegression):
         return super().predict(rows) | (rows["c"] == 7).to_numpy()
 
 
-@pytest.mark.parametrize(
-    ("model", "labels"),
-    [(WithPolicy(), Y), (LogisticRegression(), Y.mask(RNG.random(400) < 0.3, 2))],
-)
-def test_a_decision_that_no_threshold_gives_needs_a_stated_rule(model, labels):
-    model.fit(X[:300], labels[:300])
+def test_one_of_three_classes_is_set_against_all_the_rest():
+    labels = Y.mask(RNG.random(400) < 0.3, 2)
+    model = LogisticRegression().fit(X[:300], labels[:300])
+    flagged = rt.models.assess(model, domain_of(labels)).flagged
+    assert (flagged == (model.predict_proba(X[300:])[:, 1] >= 0.5)).all() and flagged.any()
+
+
+def test_a_decision_that_no_threshold_gives_needs_a_stated_rule():
+    model, labels = WithPolicy().fit(X[:300], Y[:300]), Y
     with pytest.raises(rt.ModelError, match="State a decision rule"):
         rt.models.assess(model, domain_of(labels))
     scores = rt.models.assess(model, domain_of(labels, threshold=0.5)).scores

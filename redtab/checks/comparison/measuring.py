@@ -114,7 +114,7 @@ class _Bench:
             return defenses.partition_ensemble(rows, victim=cell.victim, seed=seed, **settings)
         model = train(cell.victim, rows, seed=seed, **settings)
         if cell.defense == "monotone":
-            return defenses.monotone_constraints(model, rows, seed=seed)
+            return defenses.monotone_constraints(model, rows, "threat", seed=seed)
         if cell.defense == "retraining":
             attack = partial(self._search, seed=seed)
             count = self.size.evaded_rows

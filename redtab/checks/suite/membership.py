@@ -6,7 +6,7 @@ from redtab.attacks.theft.attribute import infer_attribute
 from redtab.attacks.theft.membership import infer_membership
 from redtab.attacks.theft.references import train_references
 from redtab.checks.check import EXAMPLE_ROWS, STAND_IN, Check, Context, Outcome
-from redtab.core.errors import NotApplicable
+from redtab.core.errors import NotApplicable, NotGiven
 from redtab.core.exhibits import Table
 
 # What each reference model may be trained on, in a quick audit and a full one.
@@ -20,10 +20,12 @@ def _run(context: Context) -> Outcome:
     if scores.min() == scores.max() and (context.model(domain.train) == scores[0]).all():
         raise NotApplicable("The model gives every row the same score, which tells nothing.")
     if not context.knows_members:
-        raise NotApplicable(
+        raise NotGiven(
             "It is not known which rows the model was trained on. Give its training rows and its "
             "held-out rows apart."
         )
+    if context.twin_auc is not None:
+        raise NotApplicable("The model seems to know the test rows too, so they are no outsiders.")
     learner = STAND_IN if context.quick else context.retrainable
     size = min(len(domain.train), _MAX_CELLS[context.quick] // len(domain.features))
     rows = min(size, 2000 if context.quick else 4000)
