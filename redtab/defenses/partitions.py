@@ -1,6 +1,8 @@
 """An ensemble over disjoint parts of the training rows, which certifies its decisions."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,13 @@ from numpy.typing import NDArray
 
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, as_floats, canonical
+from redtab.core.column import Column
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError
+from redtab.core.errors import InputError, require_known
+from redtab.core.schema import Schema
+from redtab.core.threat import Threat
 from redtab.core.trigger import cell_text
-from redtab.models.scoring import scorer
+from redtab.models.scoring import Scorer, scorer
 from redtab.models.training import train
 
 MOST_PARTITIONS = 2_000
@@ -38,7 +43,8 @@ class PartitionEnsemble:
         The decision provably stays the same if up to `withstands` training rows are added, removed
         or relabelled. A row whose features are edited counts twice. Under an alert budget or a
         false-positive rate, poison moves the threshold too, and the proof allows for that.
-        The test rows, which set such a threshold, and the schema are taken on trust.
+        The test rows, which set such a threshold, are taken on trust. So are the choice of
+        features, and which of them are categorical.
         """
         domain, (votes, mean) = self._domain, self._poll(rows)
         (test_votes, test_mean), positive = self._poll(domain.test), domain.labels(domain.test)
@@ -90,12 +96,34 @@ def partition_ensemble(
     voters: list[Voter] = []
     for rows in (order[parts == part] for part in range(partitions)):
         if 0 < positive[rows].sum() < len(rows):
-            model = train(victim, domain.with_train(domain.train.iloc[rows]), seed=seed, **settings)
-            score = scorer(model, domain)
-            voters.append((score, score.threshold(domain)))
+            voters.append(_voter(victim, domain, domain.train.iloc[rows], seed, settings))
         else:
             voters.append((_always(float(positive[rows].any())), 0.5))
     return PartitionEnsemble(voters, domain)
+
+
+def _voter(
+    victim: Any, domain: Domain, rows: pd.DataFrame, seed: int, settings: dict[str, Any]
+) -> Voter:
+    """A model of `rows` alone. The domain's schema will not do: any row may have shaped it."""
+    columns = tuple(
+        replace(Column.infer(rows[c.name], category=not c.numeric), monotone=c.monotone)
+        for c in domain.schema
+    )
+    own = replace(domain, train=rows, schema=Schema(columns), threat=Threat({}))
+    model = scorer(train(victim, own, seed=seed, **settings), own)
+    logged = [column.name for column in columns if column.skewed and isinstance(victim, str)]
+    score = partial(_score_logged, model, logged)
+    return score, domain.decision.threshold(score(domain.test), domain.labels(domain.test))
+
+
+def _score_logged(model: Scorer, logged: list[str], rows: pd.DataFrame) -> Floats:
+    """Rows may be negative where a part never is. Those cells have no logarithm, and count as 0."""
+    require_known("column", logged, rows.columns)
+    if negative := [name for name in logged if (as_floats(rows[name]) < 0).any()]:
+        rows = rows.copy()
+        rows[negative] = rows[negative].clip(lower=0)
+    return model(rows)
 
 
 def _always(score: float) -> Callable[[pd.DataFrame], Floats]:

@@ -92,3 +92,29 @@ def test_the_ensemble_is_a_model_and_ignores_row_order(domain):
     assessed = rt.models.assess(first, domain)
     assert assessed.auc > 0.7
     assert np.array_equal(assessed.flagged, first.certify(domain.test)["flagged"])
+
+
+@pytest.mark.parametrize("victim", ["logistic", "monotone"])
+@pytest.mark.parametrize(
+    "cells",
+    [{"debt": -1}, {"debt": np.inf}, {"income": 10**9}, {"age": np.nan}, {"region": "moon"}],
+    ids=str,
+)
+def test_an_added_row_changes_one_voter_though_it_shapes_the_schema(customers, victim, cells):
+    rows = customers(900, 0)
+    rows["debt"] = np.exp(np.random.default_rng(0).normal(3 + rows["y"], 1.5)).round()
+    train, test = rows[:600], rows[600:]
+    domains = [
+        rt.domains.from_frames(part, test, target="y")
+        for part in (train, pd.concat([train, train[:1].assign(**cells)]))
+    ]
+    assert domains[0].schema["debt"].skewed and domains[0].schema != domains[1].schema
+    asked = pd.concat([test, test[:5].assign(debt=-1)])
+    before, after = (
+        [score(asked) for score, _ in ensemble._voters]
+        for ensemble in (
+            rt.defenses.partition_ensemble(domain, partitions=4, victim=victim)
+            for domain in domains
+        )
+    )
+    assert sum(not np.array_equal(a, b) for a, b in zip(before, after, strict=True)) == 1
