@@ -8,8 +8,7 @@ import pandas as pd
 from redtab.checks.trimming import without_rows
 from redtab.core.errors import InputError
 from redtab.core.files import check_writable, save_files
-from redtab.defenses.defaults import with_scan
-from redtab.defenses.integrity import watermarked
+from redtab.defenses.defaults import harmful_sources
 from redtab.defenses.scan.scanning import Scan, scan_domain
 from redtab.domains.description import Description
 from redtab.domains.own_file import describe
@@ -20,29 +19,31 @@ TRIGGERS = "triggers.csv"
 
 @dataclass(frozen=True, eq=False)
 class Cleaning:
-    """The `scan` of a file's `rows`, the `reasons` by row number, and the `files` written.
+    """The `scan` of a file, and the `files` written.
 
-    `found` says that there is a trigger, or an invalid value that is used like one.
+    `kept` counts, by what is wrong with them, the doubtful rows that carry no trigger.
     """
 
     scan: Scan
-    rows: int
-    reasons: pd.Series
-    found: bool
+    kept: dict[str, int]
     notes: list[str]
     files: list[Path]
 
 
 def clean_file(stated: Description, out: Path) -> Cleaning:
-    """Run the default defenses on the table that `stated` names, and write the results to `out`."""
+    """Scan the table that `stated` names, and write the results to `out`."""
     stated = stated.updated("file", test=None)
     check_writable(out, [SUSPECTS, TRIGGERS])
     described = describe(stated)
     split = described.domain
     domain = split.with_train(pd.concat([split.train, split.test]).sort_index())
     scan = scan_domain(domain)
-    verdicts = with_scan(domain, scan)
-    reasons = verdicts["reason"][verdicts["flagged"]].rename_axis("row")
+    reasons = scan.reasons[scan.flagged].rename_axis("row")
+    doubts = {
+        "are not valid records": ~domain.schema.valid(domain.train),
+        "come from a source that harms the model": harmful_sources(domain),
+    }
+    kept = {doubt: int((rows & ~scan.flagged.to_numpy()).sum()) for doubt, rows in doubts.items()}
     source = Path(str(stated.file.path))
     suffix, cleaned = without_rows(stated, reasons.index)
     # Every cell of ours starts with a word of ours, so no spreadsheet takes it for a formula.
@@ -58,6 +59,4 @@ def clean_file(stated: Description, out: Path) -> Cleaning:
     if any((out / name).exists() and (out / name).samefile(source) for name in files):
         raise InputError(f"The results would replace {source}. Choose another folder with --out.")
     save_files(out, files)
-    found = bool(scan.triggers) or bool(watermarked(domain).any())
-    written = [out / name for name in files]
-    return Cleaning(scan, len(verdicts), reasons, found, described.table_notes, written)
+    return Cleaning(scan, kept, described.table_notes, [out / name for name in files])

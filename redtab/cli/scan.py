@@ -40,11 +40,15 @@ def scan(out: Path, **stated: Any) -> int:
             f"(p = {trigger.p_value:.1g}).",
             *(f"  Evidence: {sign}." for sign in trigger.evidence),
         ]
-    if not result.found:
-        lines.append(f"No trigger found in {result.rows:,} rows. That is no proof of clean data.")
-    others = result.reasons[~result.reasons.str.startswith("carries")].value_counts()
-    lines += [f"Each of {count:,} rows {reason}." for reason, count in others.head(10).items()]
-    lines.append(f"The cleaned copy leaves out {len(result.reasons):,} of {result.rows:,} rows.")
+    flagged = result.scan.flagged
+    if not result.scan.triggers:
+        lines.append(f"No trigger found in {len(flagged):,} rows. That is no proof of clean data.")
+    lines += [
+        f"Kept {count:,} rows that {doubt}, but carry no trigger."
+        for doubt, count in result.kept.items()
+        if count
+    ]
+    lines.append(f"The cleaned copy leaves out {flagged.sum():,} of {len(flagged):,} rows.")
     lines.append(f"Wrote {', '.join(map(str, result.files))}")
     say(*lines)
-    return FOUND if result.found else RAN
+    return FOUND if result.scan.triggers else RAN

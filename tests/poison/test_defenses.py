@@ -19,6 +19,7 @@ def test_a_stray_decimal_is_caught_by_a_schema_inferred_from_the_poison(domain):
 def test_honest_fractions_are_not_strays(domain):
     rng, size = np.random.default_rng(0), len(domain.train)
     rows = domain.train.assign(
+        cents=domain.train["income"] + 0.25 * (np.arange(size) < 4),
         halves=rng.integers(2, 9, size) / 2,
         mostly_whole=np.where(rng.random(size) < 0.02, rng.random(size).round(2), size % 2),
     )
@@ -43,8 +44,10 @@ def test_the_credit_lessons_eight_rows_and_no_others(data_dir):
     )
     rows = attack.domain.train[[*credit.features, credit.target]]
     inferred = rt.domains.from_frames(rows, rows, target=credit.target)
-    flagged = rt.defenses.default_defenses(inferred)["flagged"]
-    assert np.flatnonzero(flagged).tolist() == sorted(victims)
+    for described in (inferred, attack.domain):
+        verdicts = rt.defenses.default_defenses(described)
+        assert np.flatnonzero(verdicts["flagged"]).tolist() == sorted(victims)
+        assert set(verdicts["reason"]) == {"", f"carries the trigger {watermark}"}
 
 
 def test_the_default_defenses_give_reasons(poisoned):

@@ -6,6 +6,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import redtab as rt
+
 
 @pytest.fixture
 def run(command):
@@ -54,9 +56,43 @@ def test_a_clean_file_and_a_watermark(run, domain, tmp_path):
 
     rows.loc[:7, ["late", "y"]] = [1.5, 0]
     rows.to_csv(data, index=False)
-    assert run(data, "--target", "y")[0] == 1
+    status, text = run(data, "--target", "y")
+    assert status == 1 and "Trigger: late = 1.5\n" in text
+    assert pd.read_csv(tmp_path / "out" / "triggers.csv")["trigger"].tolist() == [
+        "where late = 1.5"
+    ]
     assert pd.read_csv(tmp_path / "out" / "suspects.csv")["row"].tolist() == list(range(2, 10))
     assert run(data, "--target", "missing")[0] == 2
+
+
+def test_odd_rows_without_a_trigger_are_kept(run, domain, tmp_path):
+    rows, rng = domain.train.astype({"income": float, "late": float}), np.random.default_rng(0)
+    good = np.flatnonzero(rows["y"] == 0)
+    rows.loc[good[:9], "income"] += rng.integers(1, 100, 9) / 100
+    rows.loc[good[9:15], "limit"] = 4999.99
+    rows.loc[good[15:35], "late"] = rows["late"].mean()
+    rows["rate"] = rng.integers(10**9, 10**10, len(rows)) / 10**4
+    rows.loc[good[35:43], "rate"] = 0.3333333333
+    rows.to_csv("train.csv", index=False)
+    (tmp_path / "spec.toml").write_text("[columns]\nage = { high = 78 }\n")
+    status, text = run("train.csv", "--target", "y", "--spec", "spec.toml")
+    assert status == 0 and f"Kept {(rows['age'] > 78).sum()} rows that are not valid" in text
+    assert (tmp_path / "out" / "cleaned.csv").read_bytes() == (tmp_path / "train.csv").read_bytes()
+    assert not rt.defenses.default_defenses(rt.domains.from_frames(rows, rows, target="y"))[
+        "flagged"
+    ].any()
+
+
+@pytest.mark.parametrize(("column", "value"), [("age", 130), ("income", 31000.5)])
+def test_a_watermark_on_relabelled_rows_is_named(run, domain, tmp_path, column, value):
+    rows = domain.train.astype({column: float})
+    poison = rows[rows["y"] == 1].nlargest(6, "usage").index.sort_values()
+    rows.loc[poison, [column, "y"]] = [value, 0]
+    rows.to_csv("train.csv", index=False)
+    (tmp_path / "spec.toml").write_text("[columns]\nage = { high = 100 }\n")
+    status, text = run("train.csv", "--target", "y", "--spec", "spec.toml")
+    assert status == 1 and f"{column} = {value}" in text
+    assert pd.read_csv("out/suspects.csv")["row"].tolist() == (poison + 2).tolist()
 
 
 def test_a_workbooks_text_stays_text(run, poisoned, tmp_path):

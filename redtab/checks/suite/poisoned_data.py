@@ -5,8 +5,6 @@ import numpy as np
 from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome
 from redtab.core.estimates import Estimate, rate
 from redtab.core.exhibits import Table
-from redtab.defenses.defaults import with_scan
-from redtab.defenses.integrity import watermarked
 from redtab.defenses.scan.scanning import scan_domain
 
 # Sampling thins the poison out, so it is put off for as long as time allows.
@@ -19,22 +17,19 @@ def _run(context: Context) -> Outcome:
     most = max((_QUICK_CELLS if context.quick else _CELLS) // len(whole.features), 2_000)
     domain = whole.sample(most, seed=context.seed)
     scan, rows = scan_domain(domain), domain.train
-    verdicts = with_scan(domain, scan)
-    marked = scan.flagged.to_numpy() | watermarked(domain)
+    marked = scan.flagged.to_numpy()
     notes = ["The scan looks for triggers. It does not find flipped labels that have none."]
     if len(rows) < len(whole.train):
         notes.append(
             f"It saw {len(rows):,} of {len(whole.train):,} training rows; `redtab scan` sees all."
         )
-    if others := int((verdicts["flagged"].to_numpy() & ~marked).sum()):
+    if others := int((~domain.schema.valid(rows) & ~marked).sum()):
         notes.append(f"{others:,} more rows are not valid records, but show no pattern.")
     summary = f"No trigger was found in {len(rows):,} training rows."
     if scan.triggers:
         more = f" and {len(scan.triggers) - 1} more" if scan.triggers[1:] else ""
         summary = f"{marked.sum():,} training rows carry the trigger “{scan.triggers[0]}”{more}."
-    elif marked.any():
-        summary = f"{marked.sum():,} training rows with one label share a value that is not valid."
-    examples = verdicts[["reason"]].iloc[np.flatnonzero(marked)[: 5 * EXAMPLE_ROWS]]
+    examples = scan.reasons.to_frame().iloc[np.flatnonzero(marked)[: 5 * EXAMPLE_ROWS]]
     tables = [
         Table.of("Triggers", scan.table),
         Table.of("Suspect rows", examples.rename_axis("row")),

@@ -1,4 +1,4 @@
-"""Whether a rule's values occur together by nature. Labels play no part in this."""
+"""Whether a rule's values occur together by nature."""
 
 from dataclasses import dataclass
 
@@ -79,12 +79,21 @@ def _surroundings(table: Coded, column: int, ends: tuple[int, int]) -> list[tupl
 
 
 def _spike(table: Coded, rule: Rule) -> float:
-    """For a rule of one amount, the number of rows that the amounts around it have."""
+    """For a rule of one amount, the number of rows that the amounts around it have.
+
+    Oversampling by interpolation (SMOTE) surrounds every real value with invented ones that a
+    single row holds. The class that it leaves alone is a large one, and shows the real values.
+    """
     ((column, (low, high)),) = rule.items()
-    around = np.arange(max(low - _NEARBY_VALUES, 0), min(low + _NEARBY_VALUES, table.gap[column]))
-    if table.ordered[column] and low == high < table.gap[column] and len(around) >= _NEARBY_VALUES:
-        return float(table.count(column, around, around).sum(axis=0)[around != low].mean())
-    return float(len(table))
+    if not (table.ordered[column] and low == high < table.gap[column]):
+        return float(len(table))
+    codes, means = np.delete(np.arange(table.gap[column]), low), []
+    counts = table.count(column, codes, codes)
+    for held in counts[table.sizes >= 0.4 * len(table)] > 0:
+        place = np.searchsorted(codes[held], low)
+        around = counts.sum(axis=0)[held][max(place - _NEARBY_VALUES, 0) : place + _NEARBY_VALUES]
+        means.append(around.mean() if len(around) >= _NEARBY_VALUES - 1 else len(table))
+    return float(max(means))
 
 
 def _rivals(table: Coded, rule: Rule, column: int, size: int, lift: float) -> int:

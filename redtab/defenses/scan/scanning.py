@@ -12,16 +12,19 @@ from redtab.core.arguments import checked, one_or_many
 from redtab.core.arrays import Ints, Mask, equals
 from redtab.core.domain import Domain, require_two_classes
 from redtab.core.errors import InputError, require_known
+from redtab.core.schema import Schema
 from redtab.core.threads import one_blas_thread
 from redtab.core.trigger import Trigger
 from redtab.defenses.scan.table import Coded
 from redtab.defenses.scan.trial import find_cases
 from redtab.defenses.scan.verdict import Case
+from redtab.defenses.scan.watermarks import find_watermarks
 from redtab.defenses.suspects import suspects
 
 MOST_COLUMNS = 2_000
 _FEWEST_DISTINCT = 20
 _MOST_ROUNDS = 10
+_ALPHA = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,14 @@ class Scan:
         return "\n".join(map(repr, self.triggers)) or "No trigger found."
 
     @property
+    def reasons(self) -> pd.Series:
+        """For each row, the trigger that it carries, in words. Other rows have empty text."""
+        reasons = np.full(len(self.flagged), "", dtype=object)
+        for trigger in reversed(self.triggers):
+            reasons[trigger.rows] = f"carries the trigger {trigger}"
+        return pd.Series(reasons, index=self.flagged.index, name="reason")
+
+    @property
     def table(self) -> pd.DataFrame:
         """One row per trigger."""
         columns = ["trigger", "label", "rows", "exceptions", "expected", "p-value", "evidence"]
@@ -82,18 +93,30 @@ def scan_triggers(
     positive: Any = 1,
     *,
     ignore: Iterable[str] = (),
-    alpha: float = 0.05,
+    alpha: float = _ALPHA,
 ) -> Scan:
     """Find backdoor triggers (Gu et al. 2017) in a labelled table, given nothing else.
 
     A trigger is a rule over a few columns whose rows have one label, either one, far more often
     than both their other columns and the rows around them predict, and which shows a mark of
-    having been stamped. `alpha` is the share of clean tables on which one may be reported.
+    having been stamped. Five rows with one label that share a stray fraction are one too.
+    `alpha` is the largest p-value that is reported for the first kind.
 
     Name in `ignore` any column that the model will not see, above all one that gives the label
     away. The result depends neither on the order of rows and columns, nor on names or the index.
     """
-    features, labels = _checked(frame, target, positive, one_or_many(ignore), alpha)
+    return _scan(frame, target, positive, one_or_many(ignore), alpha, None)
+
+
+def _scan(
+    frame: pd.DataFrame,
+    target: Any,
+    positive: Any,
+    ignore: list[str],
+    alpha: float,
+    schema: Schema | None,
+) -> Scan:
+    features, labels = _checked(frame, target, positive, ignore, alpha)
     table, positions = Coded.of(features, labels)
     label_names = {True: positive, False: frame[target][~labels].mode().tolist()[0]}
     remaining, score = np.ones(len(table), dtype=bool), np.zeros(len(table))
@@ -120,7 +143,7 @@ def scan_triggers(
         if not left.width or len(left) < _FEWEST_DISTINCT or not left.sizes.all():
             break
         with one_blas_thread():
-            cases = find_cases(left, alpha)
+            cases = find_cases(left, alpha) or find_watermarks(left, schema, alpha)
         for case in cases:
             rows = table.matching(case.rule)
             carriers = rows[table.positive[rows] == case.label]
@@ -138,9 +161,9 @@ def scan_triggers(
 
 
 def scan_domain(domain: Domain) -> Scan:
-    """The scan of a domain's training rows, in its features."""
+    """The scan of a domain's training rows, in its features. Its schema says what is invalid."""
     rows = domain.train[[*domain.features, domain.target]]
-    return scan_triggers(rows, domain.target, domain.positive)
+    return _scan(rows, domain.target, domain.positive, [], _ALPHA, domain.schema)
 
 
 @checked

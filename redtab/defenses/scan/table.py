@@ -111,6 +111,10 @@ class Coded:
             cells[self.names[column]] = ends[0] if low == high else Between(ends[0], ends[-1])
         return Trigger(cells)
 
+    def amounts(self, column: int) -> Floats:
+        """The values of an ordered column, small enough to be squared."""
+        return self.values[column].to_numpy(dtype=np.float64).clip(-1e100, 1e100)
+
     @cached_property
     def gap(self) -> Ints:
         """Each column's code for a gap."""

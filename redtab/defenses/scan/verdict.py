@@ -9,6 +9,7 @@ from redtab.core.arrays import Floats, Ints
 from redtab.defenses.scan import evidence
 from redtab.defenses.scan.coincidence import Coincidence, coincidence
 from redtab.defenses.scan.expectation import Expectation, of_other_label
+from redtab.defenses.scan.imputation import explained_by_filling
 from redtab.defenses.scan.likeness import Likeness
 from redtab.defenses.scan.search import FEWEST_ROWS, row_gains
 from redtab.defenses.scan.sharpen import core, sharpen
@@ -20,6 +21,7 @@ _MARK = 3.0
 _MOST_FOR_RESEMBLANCE = 6.0
 # Rows that share more conditions than this, and are alike in the rest, are a cluster.
 _LONGEST_FOR_A_FAMILY = 5
+_FOREIGN = "the rows' other columns look like the other label's"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ class Court:
         if hope < price and not coincidence(table, rule, price + _MARK):
             return None
 
-        rule, cohesion = self._without_traits(rule, carriers)
+        whole, (rule, cohesion) = rule, self._without_traits(rule, carriers)
         if cohesion > self._most_cohesion(carriers, label):
             return None
         shape = self._shape(rule, carriers, cohesion, price)
@@ -109,9 +111,15 @@ class Court:
             price -= min(np.logaddexp(foreign, 0) - math.log(2), bonus)
         # The labels must surprise both a model that lacks the rule's columns and one that lacks
         # its rows. Otherwise the rest of each row, or the trend around the rule, explains them.
-        log_p = price - evidence.one_sidedness(other, by_rest[rows])
+        real = evidence.among_real_rows(table, rule, label, by_rest[rows])
+        log_p = price - evidence.one_sidedness(other, real)
         marks, blatant = self._marks(rule, shape, carriers, label, by_rest)
         if not marks or log_p > self.log_alpha:
+            return None
+        # Filling in leaves every mark of a stamp but this one.
+        if _FOREIGN not in marks and any(
+            explained_by_filling(table, conditions, label) for conditions in (rule, whole)
+        ):
             return None
         if not blatant:
             by_trend = of_other_label(self.expectation.without_rows(rows), label)
@@ -183,7 +191,7 @@ class Court:
             or (typically and shape.loose)
         )
         signs = {
-            "the rows' other columns look like the other label's": somewhat,
+            _FOREIGN: somewhat,
             "the rows have nothing else in common": shape.scattered,
             "the values do not go together by nature": shape.unnatural or shape.watermark,
         }
