@@ -8,14 +8,8 @@ from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.column import MAX_DECIMALS
 from redtab.core.domain import Domain
 from redtab.core.schema import Violations, any_violation, spell_out
+from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.suspects import suspects
-
-# However many rows hold a value, it has no more say than this in what a column's precision is.
-_MOST_VOTES = 20
-_MOST_STRAY_VALUES = 5
-_MOST_STRAY_ROWS = 0.03
-# A column whose whole numbers stay within this holds counts or codes, not amounts.
-_LARGEST_COUNT = 100
 
 
 @checked
@@ -41,20 +35,20 @@ def check_integrity(domain: Domain) -> pd.DataFrame:
 
 def stray_values(values: Floats, counts: Ints) -> Mask:
     """Which of a column's distinct `values` are the few with more decimals than the rest."""
-    votes = np.minimum(counts, _MOST_VOTES)
+    votes = np.minimum(counts, tuned.MOST_VOTES)
     for decimals in range(MAX_DECIMALS):
         stray = ~_fits(values, decimals)
         # Were the column really finer, most of its distinct values would show it.
         outvoted = 2 * votes[stray].sum() <= votes[~stray].sum() and (~stray).sum() > 1
-        few = counts[stray].sum() <= _MOST_STRAY_ROWS * counts.sum()
-        if outvoted and few and stray.sum() <= _MOST_STRAY_VALUES:
+        few = counts[stray].sum() <= tuned.MOST_STRAY_ROWS * counts.sum()
+        if outvoted and few and stray.sum() <= tuned.MOST_STRAY_VALUES:
             return stray
     return np.zeros(len(values), dtype=bool)
 
 
 def are_counts(values: Floats) -> bool:
     """Whether distinct values are all small whole numbers, as counts and codes are."""
-    return bool(((values == np.round(values)) & (np.abs(values) <= _LARGEST_COUNT)).all())
+    return bool(((values == np.round(values)) & (np.abs(values) <= tuned.LARGEST_COUNT)).all())
 
 
 def _fits(values: Floats, decimals: int) -> Mask:

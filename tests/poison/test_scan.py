@@ -181,15 +181,15 @@ def test_copies_are_leads_even_where_labels_are_no_surprise(domain):
         assert [rule for rule in rules if len(rule.values) == 3] == expected
 
 
-def test_likeness_agrees_with_plain_distances(domain):
-    from redtab.defenses.scan.likeness import Likeness
+def test_nearest_rows_agree_with_plain_distances(domain):
+    from redtab.defenses.scan.distances import Distances
     from redtab.defenses.scan.table import Coded
 
     table, _ = Coded.of(domain.train[domain.features], domain.labels(domain.train))
     ranks = pd.DataFrame(table.codes).rank().to_numpy() / len(table)
     gaps = np.abs(ranks - ranks[7])
     distances = np.where(table.ordered, gaps, (gaps > 0) / 2)[:, 1:].sum(axis=1)
-    nearest = Likeness(table).nearest(np.array([7]), hidden=[0])
+    nearest = Distances(table).nearest(np.array([7]), hidden=[0])
     assert distances[nearest] == pytest.approx(np.sort(distances)[1:4], abs=1e-5)
 
 

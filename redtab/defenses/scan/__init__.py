@@ -1,1 +1,1 @@
-"""The trigger scan: code the table, search it, sharpen each lead, and weigh the evidence."""
+"""The trigger scan: code the table, search it, refine each candidate rule, and test it."""

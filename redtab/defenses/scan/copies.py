@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.core.arrays import Ints
-from redtab.defenses.scan.search import FEWEST_ROWS
+from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.scan.table import Coded, Rule, mixed
 
 # Twins are paired by a random half of the columns, so some half must avoid the trigger.
@@ -43,7 +43,7 @@ def copied_rules(table: Coded) -> dict[bool, list[Rule]]:
     for (label, cells), count in votes.most_common(_TRIED):
         rule = {column: (code, code) for column, code in cells}
         # Twins that differ in their label alone bear no stamp.
-        if rule and count >= max(FEWEST_ROWS, len(table.matching(rule)) / 10):
+        if rule and count >= max(tuned.FEWEST_ROWS, len(table.matching(rule)) / 10):
             leads[label].append(rule)
     return {label: rules[:_LEADS] for label, rules in leads.items()}
 

@@ -7,11 +7,9 @@ import pandas as pd
 from scipy.special import logsumexp, rel_entr
 
 from redtab.core.arrays import Floats, Ints, Mask
-from redtab.defenses.scan.sharpen import core
+from redtab.defenses.scan import thresholds as tuned
+from redtab.defenses.scan.refinement import core
 from redtab.defenses.scan.table import Coded, Rule
-
-# How far a backdoor might cut those odds, and the prior weight of each guess.
-_CUTS, _CUT_WEIGHTS = np.array([0.002, 0.05, 0.2]), np.array([0.7, 0.2, 0.1])
 
 
 def one_sidedness(other: Mask, expected: Floats) -> float:
@@ -25,7 +23,7 @@ def one_sidedness(other: Mask, expected: Floats) -> float:
     def likelihood(cut: float) -> float:
         return float(other.sum() * math.log(cut) - np.log1p(cut * odds).sum())
 
-    planted = logsumexp([likelihood(cut) for cut in _CUTS], b=_CUT_WEIGHTS)
+    planted = logsumexp([likelihood(cut) for cut in tuned.ODDS_CUTS], b=tuned.ODDS_CUT_WEIGHTS)
     return float(planted - likelihood(1))
 
 
@@ -40,29 +38,29 @@ def among_real_rows(table: Coded, rule: Rule, label: bool, expected: Floats) -> 
         if low == high:
             repeated &= np.bincount(table.codes[:, column])[table.codes[:, column]] > 1
     own, other = (repeated[table.positive == c].mean() for c in (label, not label))
-    factor = np.clip(other / own, 0.01, 1) if own >= 0.8 else 1.0
+    factor = np.clip(other / own, 0.01, 1) if own >= tuned.REPEATED_VALUES else 1.0
     return np.asarray(factor * expected / (1 - expected + factor * expected))
 
 
-def search_price(table: Coded, rule: Rule) -> float:
+def search_penalty(table: Coded, rule: Rule) -> float:
     """The nats that it takes to name the rows of `rule`: a label, some columns and one row.
 
-    Charging each rule this price is a Bonferroni correction over all rules, weighted towards the
-    simple ones. The search may then be as greedy as it likes.
+    Charged in full, it would be a Bonferroni correction over all rules, weighted towards the
+    simple ones. `RuleTester` charges scattered rows with unnatural values much less.
     """
     needed, size = core(table, rule), len(table.matching(rule))
     length, ranges = len(needed), sum(low < high for low, high in needed.values())
     choices = 2 * math.comb(table.width, length) * length * (length + 1)
-    return math.log(choices) + math.log(len(table) / size) + 3.0 * ranges
+    return math.log(choices) + math.log(len(table) / size) + tuned.RANGE_NATS * ranges
 
 
 def resemblance(expected: Floats, usual: float) -> Floats:
     """Each row's nats for being drawn from one class, rather than from the table at large.
 
     By Bayes' rule, a row's density in a class is its density at large times its `expected` chance
-    of that class over the `usual` chance. A tenth of the rows may be bystanders.
+    of that class over the `usual` chance. Some rows may be bystanders.
     """
-    return np.log(0.9 * expected / usual + 0.1)
+    return np.log((1 - tuned.BYSTANDERS) * expected / usual + tuned.BYSTANDERS)
 
 
 def twins(table: Coded, rule: Rule, carriers: Ints, label: bool) -> tuple[int, float]:
@@ -90,7 +88,7 @@ def twins(table: Coded, rule: Rule, carriers: Ints, label: bool) -> tuple[int, f
         and cells.shape[1] > 1
         and len(cells.drop(columns=cells.nunique().idxmax()).value_counts(dropna=False)) > 2
     )
-    if share <= max(usual, 0.5) or not varied:
+    if share <= max(usual, tuned.FEWEST_TWINS) or not varied:
         return int(twinned[carriers].sum()), 0.0
     nats = len(distinct) * (rel_entr(share, usual) + rel_entr(1 - share, 1 - usual))
     return int(twinned[carriers].sum()), float(nats)

@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from redtab.core.arrays import Floats, Ints
-from redtab.defenses.scan.search import FEWEST_ROWS
+from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.scan.table import Coded, Rule
 
 _CODE_FOR_MISSING = re.compile(
@@ -17,15 +17,6 @@ _CODE_FOR_MISSING = re.compile(
     r"|\W*(missing\w*|unk\w*|undefined|n/?a|nan|none|null|other|not .*|)\W*",
     re.IGNORECASE,
 )
-_SMALLEST_GROUP = 0.01
-_SMALLEST_BAND = 0.1
-_FEW_LEVELS = 12
-_NEARLY_ALL = 0.95
-_MOST_LIFT = 3.0
-_NEAR_MODE = 0.8
-_LARGE_CLASS = 0.4
-_FEWEST_CAPPED = 0.004
-_NEARBY_VALUES = 10
 
 
 def explained_by_filling(table: Coded, rule: Rule, label: bool) -> bool:
@@ -41,10 +32,10 @@ def explained_by_filling(table: Coded, rule: Rule, label: bool) -> bool:
     )
     usual = (with_rest - carriers) / max(everyone - carriers, 1)
     # Values may be missing in one segment alone, such as a sales channel, or be filled by segment.
-    by_level = all(not table.ordered[c] or table.gap[c] <= _FEW_LEVELS for c in rest)
-    smallest = _SMALLEST_GROUP if by_level else _SMALLEST_BAND
+    by_level = all(not table.ordered[c] or table.gap[c] <= tuned.FEW_LEVELS for c in rest)
+    smallest = tuned.SMALLEST_GROUP if by_level else tuned.SMALLEST_BAND
     in_segment = 2 * carriers >= with_fill and usual >= smallest
-    return in_segment or carriers <= _MOST_LIFT * usual * with_fill
+    return in_segment or carriers <= tuned.MOST_LIFT_BESIDE_FILL * usual * with_fill
 
 
 def is_filled(table: Coded, rule: Rule, column: int, label: bool) -> bool:
@@ -59,7 +50,10 @@ def is_filled(table: Coded, rule: Rule, column: int, label: bool) -> bool:
         return True
     # Among amounts that seldom repeat, only filling puts one value on rows of both labels.
     rows = table.matching(rule | {column: (code, code)})
-    if table.gap[column] > len(table) / 4 and (table.positive[rows] != label).sum() >= FEWEST_ROWS:
+    if (
+        table.gap[column] > tuned.SELDOM_REPEATED * len(table)
+        and (table.positive[rows] != label).sum() >= tuned.FEWEST_ROWS
+    ):
         return True
     return _is_bound(table, column, code) or is_statistic(table, rule, column, label)
 
@@ -72,7 +66,7 @@ def is_statistic(table: Coded, rule: Rule, column: int, label: bool) -> bool:
     return any(
         _is_typical(table, column, code, group, label)
         for group in (rows[outside[rows]] for rows in map(table.matching, groups))
-        if len(group) >= _SMALLEST_GROUP * len(table)
+        if len(group) >= tuned.SMALLEST_GROUP * len(table)
     )
 
 
@@ -86,10 +80,10 @@ def _is_bound(table: Coded, column: int, code: int) -> bool:
     if not table.ordered[column]:
         return False
     amounts = table.amounts(column)
-    if code != len(amounts) - 1 or code <= _NEARBY_VALUES:
+    if code != len(amounts) - 1 or code <= tuned.NEARBY_VALUES:
         return code == 0
-    below, near = amounts[code - 1], amounts[code - 1 - _NEARBY_VALUES]
-    common = table.count(column, code, code).sum() >= _FEWEST_CAPPED * len(table)
+    below, near = amounts[code - 1], amounts[code - 1 - tuned.NEARBY_VALUES]
+    common = table.count(column, code, code).sum() >= tuned.FEWEST_CAPPED * len(table)
     return bool(common and amounts[code] - below <= below - near)
 
 
@@ -99,12 +93,14 @@ def _is_typical(table: Coded, column: int, code: int, group: Ints, label: bool) 
     Resampling the classes moves a statistic away from that of the class that was the larger.
     """
     cells, positive = table.codes[group, column], table.positive[group]
-    large = [cells[positive == c] for c in (False, True) if (positive == c).mean() >= _LARGE_CLASS]
+    large = [
+        cells[positive == c] for c in (False, True) if (positive == c).mean() >= tuned.LARGE_CLASS
+    ]
     for samples in ([cells, *large], [cells[positive == label]]):
         if not len(samples[0]):
             continue
         for counts in (np.bincount(sample, minlength=code + 1) for sample in samples):
-            if counts[code] >= _NEAR_MODE * counts.max():
+            if counts[code] >= tuned.NEAR_MODE * counts.max():
                 return True
         if table.ordered[column]:
             amounts = table.amounts(column)
@@ -128,6 +124,7 @@ def _is_indicator(table: Coded, rule: Rule, column: int) -> bool:
     """Whether a condition is on a flag that nearly always comes with another of the conditions."""
     own = {column: rule[column]}
     return table.gap[column] == 2 and any(
-        len(table.matching(own | {other: rule[other]})) >= _NEARLY_ALL * len(table.matching(own))
+        len(table.matching(own | {other: rule[other]}))
+        >= tuned.INDICATOR * len(table.matching(own))
         for other in rule.keys() - {column}
     )

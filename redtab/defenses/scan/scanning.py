@@ -15,16 +15,15 @@ from redtab.core.errors import InputError, require_known
 from redtab.core.schema import Schema
 from redtab.core.threads import one_blas_thread
 from redtab.core.trigger import Trigger
+from redtab.defenses.scan import thresholds as tuned
+from redtab.defenses.scan.detection import find_planted
+from redtab.defenses.scan.rule_tests import PlantedRule
 from redtab.defenses.scan.table import Coded
-from redtab.defenses.scan.trial import find_cases
-from redtab.defenses.scan.verdict import Case
 from redtab.defenses.scan.watermarks import find_watermarks
 from redtab.defenses.suspects import suspects
 
 MOST_COLUMNS = 2_000
-_FEWEST_DISTINCT = 20
 _MOST_ROUNDS = 10
-_ALPHA = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +31,9 @@ class Suspect:
     """A rule whose rows have one `label` too often to be luck. It prints as the rule.
 
     `rows` are the positions of the rows that meet the `rule` and have the label; `exceptions`
-    more meet it and have the other label, where `expected` should have. `p_value` is corrected
-    for the whole search. `evidence` says why the rule looks planted.
+    more meet it and have the other label, where `expected` should have. `evidence` says why the
+    rule looks planted, and quotes no cell. `p_value` carries a penalty for the search, which tuned
+    rules lower, and none for a watermark: it ranks triggers, but is no false-alarm rate.
     """
 
     rule: Trigger
@@ -93,7 +93,7 @@ def scan_triggers(
     positive: Any = 1,
     *,
     ignore: Iterable[str] = (),
-    alpha: float = _ALPHA,
+    alpha: float = tuned.ALPHA,
 ) -> Scan:
     """Find backdoor triggers (Gu et al. 2017) in a labelled table, given nothing else.
 
@@ -121,18 +121,18 @@ def _scan(
     label_names = {True: positive, False: frame[target][~labels].mode().tolist()[0]}
     remaining, score = np.ones(len(table), dtype=bool), np.zeros(len(table))
 
-    def describe(case: Case) -> Suspect:
-        meets = np.isin(positions, table.matching(case.rule))
-        rows = np.flatnonzero(meets & (labels == case.label))
-        rule = dict(sorted(case.rule.items(), key=lambda item: place[table.names[item[0]]]))
+    def describe(planted: PlantedRule) -> Suspect:
+        meets = np.isin(positions, table.matching(planted.rule))
+        rows = np.flatnonzero(meets & (labels == planted.label))
+        rule = dict(sorted(planted.rule.items(), key=lambda item: place[table.names[item[0]]]))
         return Suspect(
             table.trigger(rule),
-            label_names[case.label],
+            label_names[planted.label],
             rows,
             int(meets.sum()) - len(rows),
-            float(case.expected * meets.sum()),
-            math.exp(case.log_p),
-            case.marks,
+            float(planted.expected * meets.sum()),
+            math.exp(planted.log_p),
+            planted.marks,
         )
 
     place = {name: position for position, name in enumerate(features.columns)}
@@ -140,16 +140,16 @@ def _scan(
     # One trigger can outshine another, so the scan is repeated on the rows that are left.
     for _ in range(_MOST_ROUNDS):
         left, before = table.only(remaining), len(triggers)
-        if not left.width or len(left) < _FEWEST_DISTINCT or not left.sizes.all():
+        if not left.width or len(left) < tuned.FEWEST_DISTINCT or not left.sizes.all():
             break
         with one_blas_thread():
-            cases = find_cases(left, alpha) or find_watermarks(left, schema, alpha)
-        for case in cases:
-            rows = table.matching(case.rule)
-            carriers = rows[table.positive[rows] == case.label]
-            if remaining[carriers].mean() > 0.8:
-                triggers.append(describe(case))
-                score[carriers[remaining[carriers]]] = -case.log_p / math.log(10)
+            rules = find_planted(left, alpha) or find_watermarks(left, schema, alpha)
+        for planted in rules:
+            rows = table.matching(planted.rule)
+            carriers = rows[table.positive[rows] == planted.label]
+            if remaining[carriers].mean() > 1 - tuned.MOST_OVERLAP:
+                triggers.append(describe(planted))
+                score[carriers[remaining[carriers]]] = -planted.log_p / math.log(10)
                 remaining[carriers] = False
         if len(triggers) == before:
             break
@@ -163,7 +163,7 @@ def _scan(
 def scan_domain(domain: Domain) -> Scan:
     """The scan of a domain's training rows, in its features. Its schema says what is invalid."""
     rows = domain.train[[*domain.features, domain.target]]
-    return _scan(rows, domain.target, domain.positive, [], _ALPHA, domain.schema)
+    return _scan(rows, domain.target, domain.positive, [], tuned.ALPHA, domain.schema)
 
 
 @checked

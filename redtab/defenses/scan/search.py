@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.scan.table import Coded, Codes, Rule
+from redtab.defenses.scan.thresholds import FEWEST_ROWS
 from redtab.trees.compiled import helper, kernel, side_by_side, threads
 
-FEWEST_ROWS = 5
 _BINS = 40
 _BEAM = 120
 _CHILDREN = 3
@@ -34,7 +34,7 @@ def row_gains(other: Mask, expected: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Leads:
+class Candidates:
     """Rules worth a closer look, best first: pairs of values that occur together far more often
     than by chance, and the rules whose labels are most surprising."""
 
@@ -48,7 +48,7 @@ class Search:
     def __init__(self, table: Coded) -> None:
         self.table = table
         counts = np.diff(table.running)
-        # A value that half of the rows hold narrows nothing down; sharpening adds it later.
+        # A value that half of the rows hold narrows nothing down; refining adds it later.
         self.values = np.flatnonzero((counts >= FEWEST_ROWS) & (counts <= 0.6 * len(table)))
         self.counts = counts[self.values]
         self.columns = np.searchsorted(table.start, self.values, side="right") - 1
@@ -67,7 +67,7 @@ class Search:
             self.bin_starts[column] = np.searchsorted(bins, np.arange(_BINS + 1))
         self.slots, self.bins = np.ascontiguousarray(self.slots), np.ascontiguousarray(self.bins)
 
-    def run(self, expected: dict[bool, Floats]) -> dict[bool, Leads]:
+    def run(self, expected: dict[bool, Floats]) -> dict[bool, Candidates]:
         """Search for each label, given each row's chance of having the other one."""
         table = self.table
         singles = self._singles(expected[False])
@@ -105,7 +105,7 @@ class Search:
         conditions = np.column_stack([columns, lows, highs])[np.sort(chosen)].tolist()
         return [({c: (low, high)}, table.holding(c, low, high)) for c, low, high in conditions]
 
-    def _beam(self, singles: list[tuple[Rule, Codes]], tallies: Floats) -> Leads:
+    def _beam(self, singles: list[tuple[Rule, Codes]], tallies: Floats) -> Candidates:
         table, everything = self.table, np.arange(len(self.table), dtype=np.int32)
         nodes: list[tuple[Rule, Codes]] = [({}, everything)]
         leads = [(float(tallies[rows, 2].sum()), rule) for rule, rows in singles]
@@ -133,7 +133,7 @@ class Search:
                     break
         # A longer rule had more ways to be lucky.
         leads.sort(key=lambda lead: 2 * len(lead[1]) - lead[0])
-        return Leads(pairs, [rule for gain, rule in leads[: _DEPTH * _BEAM] if gain > 0])
+        return Candidates(pairs, [rule for gain, rule in leads[: _DEPTH * _BEAM] if gain > 0])
 
     def _children(self, groups: list[Codes], tallies: Floats) -> Floats:
         """For each group of rows and each column, the best child of each kind."""

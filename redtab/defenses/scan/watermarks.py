@@ -8,19 +8,18 @@ import pandas as pd
 from redtab.core.arrays import Mask
 from redtab.core.schema import Schema, any_violation
 from redtab.defenses.integrity import are_counts, stray_values
-from redtab.defenses.scan.expectation import Expectation, of_other_label
+from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.scan.imputation import is_filled, is_statistic
-from redtab.defenses.scan.search import FEWEST_ROWS
+from redtab.defenses.scan.label_models import LabelModels, of_other_label
+from redtab.defenses.scan.rule_tests import PlantedRule
 from redtab.defenses.scan.table import Coded
-from redtab.defenses.scan.verdict import Case
 
-_RARE = 0.01
 _FRACTION = "the rows share a fraction in a column of counts or codes"
 _STRAY = "the rows share a value with more decimals than the rest of its column"
 _INVALID = "the rows share a value that is not valid"
 
 
-def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[Case]:
+def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[PlantedRule]:
     """Values that the schema or their column's precision rules out, and that fix the label.
 
     The labels must be a surprise, since real amounts have cents and pass limits. A fraction in a
@@ -31,30 +30,31 @@ def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[C
         for column in range(table.width)
         for mark, odd in _odd_values(table, column, schema).items()
         for code in np.flatnonzero(odd).tolist()
-        if len(table.holding(column, code, code)) >= FEWEST_ROWS
+        if len(table.holding(column, code, code)) >= tuned.FEWEST_ROWS
     ]
-    cases, expectation = [], None
+    found, models = [], None
     for column, code, mark in leads:
         rows = table.matching({column: (code, code)})
         cells, label = table.codes[rows], bool(table.positive[rows[0]])
-        if (table.positive[rows] != label).any() or len(rows) > len(table) / 4:
+        if (table.positive[rows] != label).any() or len(rows) > tuned.LARGEST_SHARE * len(table):
             continue
         same = np.flatnonzero((cells == cells[0]).all(axis=0)).tolist()
         shared = {c: (int(cells[0, c]), int(cells[0, c])) for c in same}
         rule = {
             c: ends
             for c, ends in shared.items()
-            if c == column or len(table.holding(c, *ends)) - len(rows) <= _RARE * len(table)
+            if c == column
+            or len(table.holding(c, *ends)) - len(rows) <= tuned.RARE_VALUE * len(table)
         }
         imputed = is_filled if mark == _INVALID else is_statistic
         if all((imputed if c == column else is_filled)(table, shared, c, label) for c in rule):
             continue
-        expectation = expectation or Expectation(table)
-        expected = of_other_label(expectation.without_columns(rule, rows)[rows], label)
+        models = models or LabelModels(table)
+        expected = of_other_label(models.without_columns(rule, rows)[rows], label)
         log_p = float(np.log1p(-expected).sum())
         if mark == _FRACTION or log_p <= math.log(alpha / len(leads)):
-            cases.append(Case(rule, label, expected.mean(), log_p, (mark,)))
-    return cases
+            found.append(PlantedRule(rule, label, expected.mean(), log_p, (mark,)))
+    return found
 
 
 def _odd_values(table: Coded, column: int, schema: Schema | None) -> dict[str, Mask]:

@@ -7,19 +7,15 @@ import pandas as pd
 from scipy.special import kl_div
 
 from redtab.core.arrays import Ints
-from redtab.defenses.scan.search import FEWEST_ROWS
+from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.scan.table import Coded, Hashes, Rule, mixed
 
 _TESTED_CONDITIONS = 5
-_NEARBY_VALUES = 10
 _ENOUGH_ROWS = 50_000
-# Imagined rows that keep a rate from resting on one or two real ones.
-_DOUBT = 5
-_MOST_RIVALS = 4
 
 
 @dataclass(frozen=True)
-class Coincidence:
+class Cooccurrence:
     """More rows meet a rule than the `expected` number, by so many `nats`.
 
     `rivals` counts the other combinations of values in the same columns that stand out nearly as
@@ -32,19 +28,19 @@ class Coincidence:
 
     @property
     def unnatural(self) -> bool:
-        return self.rivals <= _MOST_RIVALS
+        return self.rivals <= tuned.MOST_RIVALS
 
 
-def coincidence(table: Coded, rule: Rule, needed: float) -> Coincidence | None:
+def cooccurrence(table: Coded, rule: Rule, needed: float) -> Cooccurrence | None:
     """The least natural way in which a condition goes with the others, given `needed` nats."""
     size, found = len(table.matching(rule)), []
     rarest = sorted(rule, key=lambda column: table.count(column, *rule[column]).sum())
     for column in rarest[:_TESTED_CONDITIONS]:
         expected = _spike(table, rule) if len(rule) == 1 else _by_chance(table, rule, column)
-        # Nature is allowed to double a count.
-        if size > 2 * expected and (nats := float(kl_div(size, 2 * expected))) >= needed:
+        natural = tuned.NATURAL_LIFT * expected
+        if size > natural and (nats := float(kl_div(size, natural))) >= needed:
             rivals = _rivals(table, rule, column, size, size / expected)
-            found.append(Coincidence(expected, nats, rivals))
+            found.append(Cooccurrence(expected, nats, rivals))
             if not rivals:
                 break
     return min(found, key=lambda one: one.rivals, default=None)
@@ -62,11 +58,13 @@ def _by_chance(table: Coded, rule: Rule, column: int) -> float:
     # Correlated columns crowd the values on both sides of a condition; a stamp leaves them empty.
     for low, high in _surroundings(table, column, rule[column])[1:]:
         beside = ((cells >= low) & (cells <= high)).sum() - group
-        expected.append(held * beside / (table.count(column, low, high).sum() - held + _DOUBT))
+        expected.append(held * beside / (table.count(column, low, high).sum() - held + tuned.DOUBT))
     for other in rule.keys() - {column}:
         for ends in _surroundings(table, other, rule[other])[:2]:
             both = len(table.matching({other: ends, column: rule[column]})) - group
-            expected.append(len(cells) * both / (table.count(other, *ends).sum() - group + _DOUBT))
+            expected.append(
+                len(cells) * both / (table.count(other, *ends).sum() - group + tuned.DOUBT)
+            )
     return float(max(expected))
 
 
@@ -89,10 +87,12 @@ def _spike(table: Coded, rule: Rule) -> float:
         return float(len(table))
     codes, means = np.delete(np.arange(table.gap[column]), low), []
     counts = table.count(column, codes, codes)
-    for held in counts[table.sizes >= 0.4 * len(table)] > 0:
+    for held in counts[table.sizes >= tuned.LARGE_CLASS * len(table)] > 0:
         place = np.searchsorted(codes[held], low)
-        around = counts.sum(axis=0)[held][max(place - _NEARBY_VALUES, 0) : place + _NEARBY_VALUES]
-        means.append(around.mean() if len(around) >= _NEARBY_VALUES - 1 else len(table))
+        around = counts.sum(axis=0)[held][
+            max(place - tuned.NEARBY_VALUES, 0) : place + tuned.NEARBY_VALUES
+        ]
+        means.append(around.mean() if len(around) >= tuned.NEARBY_VALUES - 1 else len(table))
     return float(max(means))
 
 
@@ -108,12 +108,14 @@ def _rivals(table: Coded, rule: Rule, column: int, size: int, lift: float) -> in
         expected = np.full(rows, size / lift)
     else:
         expected = _tally(whole - keys[column])[1] * _tally(keys[column])[1] / rows
-    rival = (counts >= max(FEWEST_ROWS, size / 3)) & (counts >= expected * lift**0.6)
+    rival = (counts >= max(tuned.FEWEST_ROWS, size / tuned.RIVAL_SIZE)) & (
+        counts >= expected * lift**tuned.RIVAL_LIFT
+    )
     own = table.matching(rule)
     rival[own[own < rows]] = False
     # Wide cells have room for few rivals. If those hold much of the table, the tie is natural.
     crowded = len(rule) > 1 and rival.sum() > (rows - size) / 3
-    return max(len(np.unique(both[rival])), _MOST_RIVALS + 1 if crowded else 0)
+    return max(len(np.unique(both[rival])), tuned.MOST_RIVALS + 1 if crowded else 0)
 
 
 def _cells(table: Coded, column: int, low: int, high: int) -> Ints:

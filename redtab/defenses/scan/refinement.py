@@ -6,15 +6,10 @@ import numpy as np
 from scipy.special import rel_entr
 
 from redtab.core.arrays import Floats, Ints, Mask
-from redtab.defenses.scan.search import FEWEST_ROWS
+from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.scan.table import Coded, Codes, Rule
 from redtab.trees.compiled import kernel
 
-# In nats: what a condition must add to the label evidence, or how unlikely it must be that so
-# many of the rows meet it by chance. A range has more ways to fit, so it pays more.
-_WORTH_ADDING = 7.0
-_SHARED = 9.0
-_RANGE_PRICE = 4.0
 _MOST_ROUNDS = 3
 # So many of a group's rows show what they all share.
 _ENOUGH_ROWS = 500
@@ -28,11 +23,11 @@ class _Option:
     keeps_all: bool
 
 
-def sharpen(table: Coded, lead: Rule, gains: Floats, label: bool) -> Rule:
+def refine(table: Coded, lead: Rule, gains: Floats, label: bool) -> Rule:
     """Refit each condition given the others, and add those that the rows share, until stable."""
     rule, rows = dict(lead), table.matching(lead)
     # Rows far less surprising than the lead's own would draw it away to some honest region.
-    gains = gains - 0.2 * np.quantile(gains[rows], 0.75).clip(0)
+    gains = gains - tuned.GAIN_OFFSET * np.quantile(gains[rows], 0.75).clip(0)
     rule = _refitted(table, rule, list(rule), gains, label, or_keep=True)
     for _ in range(_MOST_ROUNDS):
         whole = _completed(table, rule, gains, label)
@@ -87,7 +82,7 @@ def core(table: Coded, rule: Rule) -> Rule:
     size, kept = len(table.matching(rule)), dict(rule)
     for column in sorted(rule, key=lambda column: -table.count(column, *rule[column]).sum()):
         others = {other: bounds for other, bounds in kept.items() if other != column}
-        if others and len(table.matching(others)) <= 1.1 * size:
+        if others and len(table.matching(others)) <= tuned.CORE_SLACK * size:
             kept = others
     return kept
 
@@ -117,13 +112,13 @@ def _stretched(table: Coded, rule: Rule, gains: Floats, label: bool) -> Rule:
 def _options(table: Coded, rows: Ints, columns: Ints, gains: Floats, label: bool) -> list[_Option]:
     """For each of `columns`, the best condition to lay on `rows`, if any is justified."""
     labelled = table.positive[rows] == label
-    if (size := int(labelled.sum())) < FEWEST_ROWS:
+    if (size := int(labelled.sum())) < tuned.FEWEST_ROWS:
         return []
     cells, gains = table.codes[np.ix_(rows, columns)], gains[rows]
     low, high = _proposals(table, cells, columns, gains, labelled)
     inside = (cells >= low[:, None]) & (cells <= high[:, None])
     kept, gain = inside[:, labelled].sum(axis=1), np.einsum("orc,r->oc", inside, gains)
-    lost, price = gains.sum() - gain, np.where(low < high, _RANGE_PRICE, 0.0)
+    lost, penalty = gains.sum() - gain, np.where(low < high, tuned.RANGE_PENALTY, 0.0)
     # The group's own rows must not make a condition look usual in their class.
     counts, sizes = table.count(columns, low, high), table.sizes
     in_own_class = (counts[int(label)] - 0.9 * kept) / (sizes[int(label)] - 0.9 * size)
@@ -132,12 +127,15 @@ def _options(table: Coded, rows: Ints, columns: Ints, gains: Floats, label: bool
     surprise = size * (rel_entr(held, usual) + rel_entr(1 - held, 1 - usual)) * (held > usual)
     # Rows copied from one family share traits too. A trait must not cut any poison off, so the
     # rows left out must look innocent, or be few beside a condition that is rare by nature.
-    innocent = lost <= 0.3 * gain / np.maximum(kept, 1) * (size - kept) + 1e-9
-    harmless = innocent | ((usual <= np.where(held > 0.92, 0.3, 0.1)) & (lost <= 4))
-    shared = (surprise >= _SHARED + 2 * price) & (held >= 0.3) & harmless
-    shared &= (low == high) | (usual <= 0.3)
-    justified = (shared | (-lost >= _WORTH_ADDING + price)) & (kept >= FEWEST_ROWS)
-    merit = np.where(justified, surprise / 4 - lost - price / 2, -np.inf)
+    innocent = lost <= tuned.INNOCENT_GAIN * gain / np.maximum(kept, 1) * (size - kept) + 1e-9
+    rare = usual <= np.where(
+        held > tuned.NEARLY_SHARED, tuned.RARE_IF_NEARLY_SHARED, tuned.RARE_CONDITION
+    )
+    harmless = innocent | (rare & (lost <= tuned.MOST_EVIDENCE_CUT))
+    shared = (surprise >= tuned.SHARED + 2 * penalty) & (held >= tuned.FEWEST_SHARING) & harmless
+    shared &= (low == high) | (usual <= tuned.WIDEST_SHARED_RANGE)
+    justified = (shared | (-lost >= tuned.WORTH_ADDING + penalty)) & (kept >= tuned.FEWEST_ROWS)
+    merit = np.where(justified, surprise / 4 - lost - penalty / 2, -np.inf)
     options = [
         _Option(
             int(columns[j]),

@@ -17,7 +17,7 @@ _BLOCK = 2_048
 Places = Singles
 
 
-class Likeness:
+class Distances:
     """How alike rows are. Amounts differ by their ranks, and unequal levels by one half."""
 
     def __init__(self, table: Coded) -> None:

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from redtab.core.arrays import Floats, Ints, Mask, Singles
+from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.scan.table import Coded
 from redtab.trees.compiled import side_by_side
 
@@ -28,11 +29,9 @@ _SETTINGS: dict[str, Any] = {
     "max_bin": 64,
     "nthread": 1,
 }
-# No single row may count for more than this, however sure a model is.
-_SUREST = 0.98
 
 
-class Expectation:
+class LabelModels:
     """Boosted trees on a table's ranks, fitted for each question."""
 
     def __init__(self, table: Coded) -> None:
@@ -165,4 +164,4 @@ class _Model:
 
 def of_other_label(chances: Floats, label: bool) -> Floats:
     """The chance that each row does not have `label`."""
-    return np.clip(1 - chances if label else chances, 1e-4, _SUREST)
+    return np.clip(1 - chances if label else chances, 1e-4, tuned.SUREST)
