@@ -47,8 +47,9 @@ def stray_values(values: Floats, counts: Ints) -> Mask:
 
 
 def are_counts(values: Floats) -> bool:
-    """Whether distinct values are all small whole numbers, as counts and codes are."""
-    return bool(((values == np.round(values)) & (np.abs(values) <= tuned.LARGEST_COUNT)).all())
+    """Whether distinct values are small whole numbers. Just 0 and 1 may be a rate's."""
+    whole = (values == np.round(values)) & (np.abs(values) <= tuned.LARGEST_COUNT)
+    return len(values) > 2 and bool(whole.all())
 
 
 def _fits(values: Floats, decimals: int) -> Mask:

@@ -6,6 +6,9 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 
 import redtab as rt
+from redtab.defenses.scan.cooccurrence import cooccurrence
+from redtab.defenses.scan.interpolation import explained_by_interpolation
+from redtab.defenses.scan.table import Coded
 
 FILLS = {
     "left empty": lambda cells, rows: np.nan,
@@ -88,3 +91,21 @@ def test_a_trigger_is_found_after_smote(balanced):
 def test_the_real_credit_data_after_smote(data_dir):
     rows = pd.read_csv(data_dir / "UCI_Credit_Card.csv").drop(columns="ID")
     assert triggers(smote(rows.set_axis([*rows.columns[:-1], "y"], axis=1))) == []
+
+
+def test_a_range_of_invented_rows_is_told_from_a_real_one(balanced):
+    table, _ = Coded.of(balanced.drop(columns="y"), balanced["y"].to_numpy() == 1)
+    late = table.names.index("late")
+    zero, one, two = table.values[late].get_indexer([0, 1, 2]).tolist()
+    for ends, label, invented in (((zero + 1, one - 1), True, True), ((one, two), False, False)):
+        rows = table.matching({late: ends})
+        carriers = rows[table.positive[rows] == label]
+        assert explained_by_interpolation(table, {late: ends}, carriers, label) == invented
+
+
+def test_an_amount_whose_neighbours_were_all_removed_is_no_spike():
+    rows = pd.DataFrame({"a": [50] * 40 + list(range(100)), "b": np.arange(140) % 47})
+    table, _ = Coded.of(rows, np.arange(140) % 2 == 0)
+    column = table.names.index("a")
+    left = table.only(table.codes[:, column] == 50)
+    assert cooccurrence(left, {column: (50, 50)}, needed=1) is None

@@ -85,15 +85,14 @@ def _spike(table: Coded, rule: Rule) -> float:
     ((column, (low, high)),) = rule.items()
     if not (table.ordered[column] and low == high < table.gap[column]):
         return float(len(table))
-    codes, means = np.delete(np.arange(table.gap[column]), low), []
+    codes = np.delete(np.arange(table.gap[column]), low)
     counts = table.count(column, codes, codes)
+    real = counts.any(axis=0)
     for held in counts[table.sizes >= tuned.LARGE_CLASS * len(table)] > 0:
-        place = np.searchsorted(codes[held], low)
-        around = counts.sum(axis=0)[held][
-            max(place - tuned.NEARBY_VALUES, 0) : place + tuned.NEARBY_VALUES
-        ]
-        means.append(around.mean() if len(around) >= tuned.NEARBY_VALUES - 1 else len(table))
-    return float(max(means))
+        real = held if held.sum() < tuned.REAL_VALUES * real.sum() else real
+    place, reach = np.searchsorted(codes[real], low), tuned.NEARBY_VALUES
+    around = counts.sum(axis=0)[real][max(place - reach, 0) : place + reach - 1]
+    return float(around.mean() if len(around) >= reach - 1 else len(table))
 
 
 def _rivals(table: Coded, rule: Rule, column: int, size: int, lift: float) -> int:

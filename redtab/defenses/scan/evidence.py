@@ -27,21 +27,6 @@ def one_sidedness(other: Mask, expected: Floats) -> float:
     return float(planted - likelihood(1))
 
 
-def among_real_rows(table: Coded, rule: Rule, label: bool, expected: Floats) -> Floats:
-    """The `expected` chances of the other label, given that rows hold values that others hold too.
-
-    Oversampling by interpolation (SMOTE) invents rows whose values occur once. A rule of exact
-    values leaves them out, and so has fewer rows of their label than a model expects.
-    """
-    repeated = np.ones(len(table), dtype=bool)
-    for column, (low, high) in rule.items():
-        if low == high:
-            repeated &= np.bincount(table.codes[:, column])[table.codes[:, column]] > 1
-    own, other = (repeated[table.positive == c].mean() for c in (label, not label))
-    factor = np.clip(other / own, 0.01, 1) if own >= tuned.REPEATED_VALUES else 1.0
-    return np.asarray(factor * expected / (1 - expected + factor * expected))
-
-
 def search_penalty(table: Coded, rule: Rule) -> float:
     """The nats that it takes to name the rows of `rule`: a label, some columns and one row.
 

@@ -11,6 +11,7 @@ from redtab.defenses.scan import thresholds as tuned
 from redtab.defenses.scan.cooccurrence import Cooccurrence, cooccurrence
 from redtab.defenses.scan.distances import Distances
 from redtab.defenses.scan.imputation import explained_by_filling
+from redtab.defenses.scan.interpolation import among_real_rows, explained_by_interpolation
 from redtab.defenses.scan.label_models import LabelModels, of_other_label
 from redtab.defenses.scan.refinement import core, refine
 from redtab.defenses.scan.search import row_gains
@@ -110,10 +111,12 @@ class RuleTester:
             penalty -= min(np.logaddexp(foreign, 0) - math.log(2), bonus)
         # The labels must surprise both a model that lacks the rule's columns and one that lacks
         # its rows. Otherwise the rest of each row, or the trend around the rule, explains them.
-        real = evidence.among_real_rows(table, rule, label, by_rest[rows])
+        real = among_real_rows(table, rule, label, by_rest[rows])
         log_p = penalty - evidence.one_sidedness(other, real)
         marks, blatant = self._marks(rule, shape, carriers, label, by_rest)
         if not marks or log_p > self.log_alpha:
+            return None
+        if explained_by_interpolation(table, rule, carriers, label):
             return None
         # Filling in leaves every mark of a stamp but this one.
         if _FOREIGN not in marks and any(

@@ -39,7 +39,6 @@ RANGE_NATS = 3.0  # the search penalty for each range
 OPTIMISM = 1.5  # by this factor the search's models may understate the surprise
 REDUCED_PENALTY = 4  # times (1 + rivals) ** 2: the penalty's odds for scattered, unnatural rows
 MOST_FOR_RESEMBLANCE = 6.0  # what foreign rows may take off the penalty besides
-REPEATED_VALUES = 0.8  # of a class's rows, for the other's unique values to count as invented
 
 # Marks of stamping
 MARK = 3.0  # what a mark needs: odds of 20 to 1
@@ -73,6 +72,11 @@ INDICATOR = 0.95  # of a flag's rows, the share that meet the condition that it 
 NEAR_MODE = 0.8  # a value's count, as a share of the mode's
 FEWEST_CAPPED = 0.004  # the share of rows at a cap
 SELDOM_REPEATED = 0.25  # distinct values per row, in a column whose amounts seldom repeat
+
+# Interpolated rows
+REPEATED_VALUES = 0.8  # a class with fewer rows whose value repeats may have invented values,
+NO_INVENTED_VALUES = 0.98  # if the other class has this many
+REAL_VALUES = 0.5  # a large class with under this share of a column's values has the real ones
 
 # Watermarks of invalid values
 MOST_STRAY_VALUES, MOST_STRAY_ROWS = 5, 0.03  # with more decimals than the rest of a column
