@@ -17,8 +17,6 @@ from redtab.defenses.scan.refinement import core, refine
 from redtab.defenses.scan.search import row_gains
 from redtab.defenses.scan.table import Coded, Rule
 
-_FOREIGN = "the rows' other columns look like the other label's"
-
 
 @dataclass(frozen=True, eq=False)
 class PlantedRule:
@@ -113,13 +111,13 @@ class RuleTester:
         # its rows. Otherwise the rest of each row, or the trend around the rule, explains them.
         real = among_real_rows(table, rule, label, by_rest[rows])
         log_p = penalty - evidence.one_sidedness(other, real)
-        marks, blatant = self._marks(rule, shape, carriers, label, by_rest)
+        marks, is_foreign, blatant = self._marks(rule, shape, carriers, label, by_rest)
         if not marks or log_p > self.log_alpha:
             return None
         if explained_by_interpolation(table, rule, carriers, label):
             return None
-        # Filling in leaves every mark of a stamp but this one.
-        if _FOREIGN not in marks and any(
+        # Filling in leaves every mark of a stamp but foreign rows.
+        if not is_foreign and any(
             explained_by_filling(table, conditions, label) for conditions in (rule, whole)
         ):
             return None
@@ -179,8 +177,8 @@ class RuleTester:
 
     def _marks(
         self, rule: Rule, shape: _Shape, carriers: Ints, label: bool, by_rest: Floats
-    ) -> tuple[tuple[str, ...], bool]:
-        """The signs of stamping, if they are enough, and whether they are blatant.
+    ) -> tuple[tuple[str, ...], bool, bool]:
+        """The signs of stamping, if enough; whether the rows are foreign; whether it is blatant.
 
         No trend excuses unheard-of values on rows that are just like the other class's.
         """
@@ -200,12 +198,12 @@ class RuleTester:
             or (typically and shape.loose)
         )
         signs = {
-            _FOREIGN: somewhat,
+            "the rows' other columns look like the other label's": somewhat,
             "the rows have nothing else in common": shape.scattered,
             "the values do not go together by nature": shape.unnatural or shape.watermark,
         }
         blatant = typically and shape.odd is not None and not shape.odd.rivals
-        return tuple(sign for sign, shown in signs.items() if shown and enough), blatant
+        return tuple(sign for sign, shown in signs.items() if shown and enough), somewhat, blatant
 
     def _refined_again(self, rule: Rule, label: bool, by_rest: Floats) -> Rule:
         """`rule` refined again, now that a model which saw none of it can tell rows apart."""
@@ -214,9 +212,8 @@ class RuleTester:
         before, after = table.matching(rule), table.matching(refined)
         at_stake = by_rest * (table.positive == label)
         lost = at_stake[np.setdiff1d(before, after)].sum()
-        if lost > tuned.MOST_LOSS * at_stake[before].sum() or len(after) > tuned.MOST_GROWTH * len(
-            before
-        ):
+        grown = len(after) > tuned.MOST_GROWTH * len(before)
+        if grown or lost > tuned.MOST_LOSS * at_stake[before].sum():
             return rule
         carriers = after[table.positive[after] == label]
         return self._without_traits(refined, carriers)[0] if len(carriers) else rule
