@@ -1,9 +1,10 @@
 """A user's table without some of its rows, and with every other cell as it was stored."""
 
+import codecs
 import io
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+import re
+from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,22 @@ import pandas as pd
 import pyarrow as pa
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
-from python_calamine import CellError
+from python_calamine import CellError, SheetVisibleEnum
 
-from redtab.core.errors import InputError
-from redtab.domains.description import Description
-from redtab.domains.reading.delimited import as_utf8
-from redtab.domains.reading.table import is_parquet, read_table, unpack
-from redtab.domains.reading.workbook import is_workbook, stored_cells
-from redtab.report.text import xml_safe
+from redtab.domains.description import Description, FileSection
+from redtab.domains.reading.delimited import (
+    as_utf8,
+    find_separator,
+    split_rows,
+    with_doubled_quotes,
+)
+from redtab.domains.reading.packing import unpack
+from redtab.domains.reading.parquet import is_parquet
+from redtab.domains.reading.workbook import is_workbook, open_sheet, open_workbook, stored_cells
+from redtab.domains.reading.zeek import is_zeek
+
+# A workbook writes these characters as _x000D_, and so must escape text that looks like that.
+_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def without_rows(stated: Description, rows: pd.Index) -> tuple[str, bytes]:
@@ -32,10 +41,9 @@ def without_rows(stated: Description, rows: pd.Index) -> tuple[str, bytes]:
     if is_parquet(data):
         return ".parquet", _parquet(data, rows)
     if is_workbook(data):
-        cells = enumerate(stored_cells(data, sheet)[0], start=1)
-        return ".xlsx", _workbook(row for number, row in cells if number not in dropped)
+        return ".xlsx", _workbook(data, sheet, dropped)
     suffix = source.suffix if data is original else ".csv"
-    return suffix, _text(data, stated, rows)
+    return suffix, _text(data, stated.file, dropped)
 
 
 def _parquet(data: bytes, rows: pd.Index) -> bytes:
@@ -51,22 +59,28 @@ def _parquet(data: bytes, rows: pd.Index) -> bytes:
     return stream.getvalue()
 
 
-def _workbook(rows: Iterable[list[Any]]) -> bytes:
+def _workbook(data: bytes, sheet: str | None, dropped: Collection[int]) -> bytes:
+    source, table, _ = open_workbook(data, sheet)
     book, stream = Workbook(write_only=True), io.BytesIO()
-    sheet = book.create_sheet()
-    for row in rows:
-        sheet.append([_cell(sheet, value) for value in row])
+    for listed in source.sheets_metadata:
+        is_table = listed.name == table.name
+        page = table if is_table else open_sheet(source, listed.name)
+        copy = book.create_sheet(listed.name)
+        copy.sheet_state = "visible" if listed.visible == SheetVisibleEnum.Visible else "hidden"
+        for number, row in enumerate(stored_cells(data, page, []) if page.height else (), start=1):
+            if not (is_table and number in dropped):
+                copy.append([_cell(copy, value) for value in row])
     book.save(stream)
     return stream.getvalue()
 
 
 def _cell(sheet: Any, value: Any) -> Any:
     if isinstance(value, str):
-        cell = WriteOnlyCell(sheet, xml_safe(value))
+        cell = WriteOnlyCell(sheet, _ESCAPED.sub(lambda m: f"_x{ord(m[0]):04X}_", value))
         # The prefix keeps the cell from becoming a formula, even after someone edits it.
         cell.data_type, cell.quotePrefix = "s", True
     elif isinstance(value, CellError):
-        cell = WriteOnlyCell(sheet, xml_safe(value.value))
+        cell = WriteOnlyCell(sheet, value.value)
         cell.data_type = "e"
     elif type(value) in (int, float):
         # openpyxl would write 16 digits, and a float may need 17.
@@ -77,32 +91,20 @@ def _cell(sheet: Any, value: Any) -> Any:
     return cell
 
 
-def _text(data: bytes, stated: Description, rows: pd.Index) -> bytes:
-    """Dropping lines keeps every byte. Where a row ends is a guess, so the result is read back."""
-    options: dict[str, Any] = stated.file.model_dump(exclude={"path", "test"})
-    if b"\0" in data[:8]:  # UTF-16 or UTF-32, whose lines do not end with one byte.
-        data, options["encoding"] = as_utf8(data, stated.file.encoding)[0], None
-
-    def read(content: bytes, **more: Any) -> pd.DataFrame:
-        with tempfile.TemporaryDirectory() as folder:
-            (copy := Path(folder, "table")).write_bytes(content)
-            return read_table(copy, stated.data.names, **options | more)
-
-    as_written = {"text": list(read(data).columns), "gaps": []}
-    remaining, dropped = read(data, **as_written).drop(index=rows).reset_index(drop=True), set(rows)
-    lines = data.splitlines(keepends=True)
-    for records in (lines, _with_closed_quotes(lines)):
-        shorter = b"".join(line for n, line in enumerate(records, start=1) if n not in dropped)
-        with suppress(InputError):
-            if read(shorter, **as_written).reset_index(drop=True).equals(remaining):
-                return shorter
-    return remaining.to_csv(index=False).encode()
-
-
-def _with_closed_quotes(lines: list[bytes]) -> Iterator[bytes]:
-    """The lines, with those of a quoted cell joined."""
-    start, quotes = 0, 0
-    for end, line in enumerate(lines, start=1):
-        if not (quotes := quotes + line.count(b'"')) % 2 or end == len(lines):
-            yield b"".join(lines[start:end])
-            start = end
+def _text(data: bytes, file: FileSection, dropped: Collection[int]) -> bytes:
+    """Rows are found as the reader finds them. Leaving out their lines keeps every other byte."""
+    text = as_utf8(data, file.encoding)[0]
+    if b"\0" in data[:8] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = text  # In UTF-16 or UTF-32, a line does not end with one byte.
+    kept = [codecs.BOM_UTF8] if data.startswith(codecs.BOM_UTF8) else []
+    lines = iter(data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True))
+    if is_zeek(text):
+        rows = iter(text.splitlines(keepends=True))
+    else:
+        separator = file.separator or find_separator(text)
+        rows = split_rows(with_doubled_quotes(text, separator), separator)
+    for number, row in enumerate(rows, start=1):
+        written = b"".join(islice(lines, len(row.splitlines())))
+        if number not in dropped:
+            kept.append(written)
+    return b"".join([*kept, *lines])

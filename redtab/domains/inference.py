@@ -8,7 +8,7 @@ import pandas as pd
 
 from redtab.core.arrays import Mask, as_floats
 from redtab.core.errors import InputError
-from redtab.domains.reading.dates import looks_like_dates
+from redtab.domains.reading.dates import looks_like_dates, mostly_match
 from redtab.domains.reading.numbers import looks_numeric
 
 _SAMPLE_PER_CLASS = 25_000
@@ -16,6 +16,10 @@ _ENOUGH_ROWS = 30
 _GIVES_AWAY = 0.98
 _IDENTIFIER = re.compile(r"(^|_)(id|uid|uuid|guid|ssn|iban|key)($|_)")
 _COUNTER = re.compile(r"(^|_)(no|nr|num|number|index|row|unnamed|account|customer)($|_)")
+# What pandas, R, readr and Arrow call saved row numbers. A feature could have a doubtful name too.
+_SAVED = re.compile(r"Unnamed\W+0([._]\d+)*|__index_level_\d+__|\.\.\.1|(?i:row[._]?names?)")
+_DOUBTFUL = re.compile(r"X(\.\d+)*|V1|\.\.\.2|index|level_\d")
+_UNNAMED = re.compile(r"column_\d+")
 _TIME = re.compile(r"(^|_)(ts|time|timestamp|date|datetime|dt|epoch)($|_)|_at$")
 _ADDRESS = r"(\d{1,3}\.){3}\d{1,3}|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}|[^@\s]+@[^@\s]+\.\w+"
 
@@ -25,28 +29,62 @@ def not_features(rows: pd.DataFrame, names: Iterable[str], positive: Mask) -> di
     rng, reasons = np.random.default_rng(0), {}
     classes = (np.flatnonzero(positive), np.flatnonzero(~positive))
     sample = np.sort(np.concatenate([rng.permutation(c)[:_SAMPLE_PER_CLASS] for c in classes]))
+    numbered, types = _row_numbers(rows), rows.attrs.get("types", {})
     for name in names:
-        if reason := _reason(rows[name], sample, positive[sample]):
+        original = re.sub(r"\.\d+$", "", name)
+        if name in numbered:
+            reasons[name] = "holds saved row numbers"
+        elif original != name and original in rows and rows[original].equals(rows[name]):
+            reasons[name] = f"repeats {original!r}"
+        elif reason := _reason(rows[name], types.get(name), sample, positive[sample]):
             reasons[name] = reason
     return reasons
 
 
-def _reason(column: pd.Series, sample: np.ndarray, positive: Mask) -> str | None:
+def _row_numbers(rows: pd.DataFrame) -> set[str]:
+    """The columns that hold a frame's index. It may have holes, repeats and any order."""
+    found = {name for name in rows.columns if _SAVED.fullmatch(name)}
+    headed = 2 * sum(bool(_UNNAMED.fullmatch(name)) for name in rows.columns) <= rows.shape[1]
+    for name in (name for name in rows.columns if name not in found):
+        unnamed, cells = _UNNAMED.fullmatch(name), rows[name].dropna()
+        if unnamed and headed and cells.dtype.kind not in "iuf":
+            found |= {name} if len(cells) and cells.is_unique else set()
+            continue
+        if not (unnamed or _DOUBTFUL.fullmatch(name)) or cells.dtype.kind not in "iuf":
+            break
+        values = as_floats(cells)
+        # R calls a second copy of row 7 "7.1".
+        whole = np.unique(values[values == np.floor(values)])
+        if len(whole) < 6 or whole[0] < 0 or not np.isin(np.floor(values), whole).all():
+            break
+        steps = np.diff(values)
+        counts = steps.all() and (steps > 0).mean() > 0.9 and whole[-1] < 100 * len(values)
+        if not (counts or (headed if unnamed else cells.nunique() > 0.99 * len(cells))):
+            break
+        found.add(name)
+    return found
+
+
+def _reason(
+    column: pd.Series, declared: str | None, sample: np.ndarray, positive: Mask
+) -> str | None:
     cells = column.iloc[sample]
     filled = cells.dropna()
     if not len(filled):
         return "is empty" if column.isna().all() else None
     if filled.dtype.kind in "OS" and isinstance(filled.iloc[0], bytes):
         return "holds bytes"
-    if looks_like_dates(filled) or (_TIME.search(_words(cells)) and _counts_time(filled)):
-        return "holds dates or times"
     if filled.dtype == object and not filled.map(pd.api.types.is_scalar).all():
         return "holds lists or records"
+    timed = declared == "time" or (_TIME.search(_words(cells)) and _counts_time(filled))
+    if timed or looks_like_dates(filled):
+        return "holds dates or times"
     if filled.dtype.kind not in "iufb":
         text = filled.astype(str)
-        if text.iloc[:200].str.fullmatch(_ADDRESS).all():
+        if mostly_match(text, _ADDRESS):
             return "holds addresses"
-        _refuse_stray_text(text)
+        if declared is None and text.iloc[:: len(text) // 500 + 1].map(looks_numeric).mean() > 0.3:
+            _refuse_stray_text(column.dropna().astype(str))
     if identifies(column, filled):
         return "looks like an identifier"
     if _skill(cells, positive) >= _GIVES_AWAY:
@@ -73,16 +111,16 @@ def _counts_time(cells: pd.Series) -> bool:
 
 def _refuse_stray_text(text: pd.Series) -> None:
     """A slip in a column of amounts would otherwise turn every amount into a level."""
-    start = text.iloc[:: max(1, len(text) // 500)]
-    if start.map(looks_numeric).mean() >= 0.95 and text.nunique() > 20:
-        strays = text[~text.map(looks_numeric).astype(bool)]
+    levels = text.unique()
+    strays = text[text.isin([level for level in levels if not looks_numeric(level)])]
+    if len(strays) <= 0.05 * len(text) and len(levels) > 20:
         if len(strays):
             raise InputError(
                 f"Row {strays.index[0]}, column {text.name!r}: {strays.iloc[0][:40]!r} is not a "
                 "number, though the other cells are. Correct it, list it under [file] gaps in "
                 'the description, or give the column kind = "category".'
             )
-        if start.str.contains(r"[.,]").any():
+        if text.str.contains(r"[.,]").any():
             raise InputError(
                 f"Column {text.name!r} mixes decimal marks or currencies, or has a cell that is "
                 'not a number. Write its numbers in one way, or give it kind = "category".'
@@ -104,7 +142,8 @@ def identifies(column: pd.Series, filled: pd.Series) -> bool:
     if filled.dtype.kind not in "iuf":
         return distinct > len(filled) / 2
     values = as_floats(column)
-    counts_rows = np.nanmax(values) - np.nanmin(values) < 1.2 * len(values)
+    # Amounts from so short a range would have about seven pairs of equal values, or more.
+    counts_rows = np.nanmax(values) - np.nanmin(values) < max(1.2 * len(values), distinct**2 / 14)
     return unique and bool(counts_rows or _COUNTER.search(words))
 
 

@@ -161,6 +161,8 @@ def _read(stated: Description, notes: list[str]) -> tuple[pd.DataFrame, np.ndarr
             old: new for new, old in match_names(names, frame.columns).items() if old != new
         }
         frame.attrs["notes"] += [f"Took {old!r} as {new!r}." for old, new in spelling.items()]
+        if types := frame.attrs.get("types"):
+            frame.attrs["types"] = {spelling.get(name, name): types[name] for name in types}
         return frame.rename(columns=spelling) if spelling else frame
 
     frames = [read(paths[0])]
@@ -190,6 +192,7 @@ def _read(stated: Description, notes: list[str]) -> tuple[pd.DataFrame, np.ndarr
     if len(frames) == 1:
         return frames[0], np.zeros(len(frames[0]), dtype=bool)
     rows = pd.concat(frames)[frames[0].columns]
+    rows.attrs = frames[1].attrs | frames[0].attrs
     return rows, np.arange(len(rows)) >= len(frames[0])
 
 

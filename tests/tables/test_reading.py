@@ -34,16 +34,6 @@ HEADER, BODY = CLEAN.split("\n", 1)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, *names, **options):
-        path = tmp_path / "table"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return rt.domains.read_table(path, *names, **options)
-
-    return write_and_read
-
-
 def assert_clean(frame):
     pd.testing.assert_frame_equal(frame.reset_index(drop=True), EXPECTED)
 
@@ -215,7 +205,6 @@ def test_zeek_logs_keep_letter_case_and_split_their_labels(read):
         (CLEAN.replace("900", "9,00"), "Row 4 has 5 cells"),
         (CLEAN[:-8], "Row 6 has 2 cells"),
         (CLEAN.replace("1.5,no", '1.5,"no'), "quotation mark"),
-        (CLEAN.replace("ratio", "income"), "Two columns are named 'income'"),
         (b"PK\x03\x04 cut short", "cannot be read"),
         (b"\xd0\xcf\x11\xe0 cut short", "damaged"),
         (bytes(range(256)), "not text"),

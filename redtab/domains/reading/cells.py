@@ -18,6 +18,7 @@ from redtab.domains.reading.numbers import (
     Readings,
     looks_numeric,
     plain_numbers,
+    with_hexadecimals,
     written_numbers,
 )
 from redtab.domains.reading.sheet import Sheet
@@ -87,7 +88,8 @@ class Typist:
         quick = not as_text and not any(map(looks_numeric, self.gaps))
         if quick and (readings := plain_numbers(cells)):
             return cells, readings
-        trimmed = pc.utf8_trim_whitespace(cells)
+        logged = self.sheet.unset is not None
+        trimmed = cells if logged and as_text else pc.utf8_trim_whitespace(cells)
         remarks: list[str] = []
         words = _blank(trimmed, pc.is_in(trimmed, pa.array(self.gaps)), remarks)
         readings = None if as_text else plain_numbers(words)
@@ -96,7 +98,9 @@ class Typist:
             marks = pc.is_in(pc.utf8_lower(words), pa.array(GAPS_AMONG_NUMBERS))
             amounts = _blank(words, marks, extra)
             if amounts.null_count < len(amounts):
-                readings = plain_numbers(amounts) or written_numbers(amounts)
+                readings = plain_numbers(amounts) or with_hexadecimals(amounts)
+                # In a log, a comma parts the members of a set.
+                readings = readings or (None if logged else written_numbers(amounts))
             if readings is not None:
                 words, remarks = amounts, remarks + extra
         if readings is None and not trimmed.equals(cells):
@@ -186,7 +190,9 @@ def _usual_spellings(levels: list[str], counts: list[int]) -> list[str] | None:
     """The commonest spelling of each level, or None for codes such as ShAD and ShAd."""
     usual: dict[str, str] = {}
     unusual: set[str] = set()
-    for _, level in sorted(zip(counts, levels, strict=True), key=lambda pair: -pair[0]):
+    for _, level in sorted(
+        zip(counts, levels, strict=True), key=lambda pair: (-pair[0], pair[1].swapcase())
+    ):
         key = level.lower()
         usual.setdefault(key, level)
         if level not in (key, level.upper(), level.title(), level.capitalize()):

@@ -1,6 +1,5 @@
 """Dates stay as they were written. They are parsed only to put rows in order."""
 
-import datetime
 import re
 import warnings
 from typing import Any
@@ -11,12 +10,11 @@ from pandas.tseries.api import guess_datetime_format
 from redtab.core.errors import InputError
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
+_DATE = (
     r"(\w{3,9},? )?("
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|(19|20)\d\d-(0\d|1[012])"
     rf"|(\d\d?[-/. ]*)?{_MONTH}[-/., ]+(\d\d?[-/, ]+)?\d\d(\d\d)?"
-    r")(,?[T ]+\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?",
-    re.IGNORECASE,
+    r")(,?[T ]+\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
 )
 
 
@@ -24,9 +22,15 @@ def looks_like_dates(cells: pd.Series) -> bool:
     """Whether a column without gaps holds dates or times of day."""
     if cells.dtype.kind in "iufbmM":
         return cells.dtype.kind in "mM"
-    start = cells.iloc[:200].tolist()
-    dated = [isinstance(c, datetime.date) or bool(_DATE.fullmatch(str(c))) for c in start]
-    return sum(dated) > 0.9 * len(dated)
+    return mostly_match(cells.astype(str), _DATE)
+
+
+def mostly_match(text: pd.Series, pattern: str) -> bool:
+    """Whether over nine cells in ten fit a pattern, wherever the others are."""
+    counts = text.value_counts(sort=False)
+    return bool(
+        counts[counts.index.str.fullmatch(f"(?:{pattern})", case=False)].sum() > 0.9 * len(text)
+    )
 
 
 def as_times(cells: pd.Series, date_format: str | None = None) -> pd.Series:
@@ -42,7 +46,9 @@ def as_times(cells: pd.Series, date_format: str | None = None) -> pd.Series:
             warnings.simplefilter("ignore")
             year_first = re.match(r"\d{4}", text.iloc[0])
             orders = (False,) if year_first else (False, True)
-            guessed = {guess_datetime_format(text.iloc[0], dayfirst=order) for order in orders}
+            # "May" alone would not show whether months are written in full.
+            example = next((cell for cell in text if "may" not in cell.lower()), text.iloc[0])
+            guessed = {guess_datetime_format(example, dayfirst=order) for order in orders}
         formats = sorted(filter(None, guessed)) or formats
     try:
         readings = [pd.to_datetime(text, format=f, errors="coerce", utc=True) for f in formats]

@@ -1,8 +1,10 @@
-"""CSV, TSV and Zeek logs. CleverCSV finds the dialect, and Arrow parses."""
+"""CSV, TSV and the like. CleverCSV finds the dialect, and Arrow parses."""
 
 import codecs
 import csv
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -14,6 +16,7 @@ from redtab.core.errors import InputError
 from redtab.domains.reading.numbers import evident_type
 from redtab.domains.reading.sheet import (
     HEAD_ROWS,
+    MAX_ROW_BYTES,
     Sheet,
     check_size,
     left_out,
@@ -22,65 +25,87 @@ from redtab.domains.reading.sheet import (
 )
 
 _DECLARATION = re.compile(r'"?sep=(.)"?[\r\n]*')
+_SAVED_WITH_SPACES = re.compile(rb'(?![^\n]*  )[" ][^\n]*\n[^ ]')
+# R quotes a row's name, and no other number. That shows even if the last column is empty.
+_QUOTED_ROW_NAME = re.compile(rb'"\d+"(?:[^\n"]"[^"]*"|[^\n"](?![-\w]))*[^\n"]-?\d')
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_HEAD_BYTES = 2**22
+_HEAD_BYTES = MAX_ROW_BYTES
 _DIALECT_CHARACTERS = 8_000
 
 
-def read_delimited(
-    data: bytes, header: int | None, separator: str | None, encoding: str | None, typed: bool
-) -> Sheet:
-    """The cells of a text file. Rows are numbered as a spreadsheet would number them.
+def read_delimited(data: bytes, header: int | None, separator: str | None, typed: bool) -> Sheet:
+    """The cells of UTF-8 text. Rows are numbered as a spreadsheet would number them.
 
     If `typed`, the parser reads plain numbers itself, which is about twice as fast.
     """
-    data, notes = as_utf8(data, encoding)
-    if data.startswith(b"#separator"):
-        return _read_zeek(data)
-    lines = _first_lines(data)
-    separator = separator or _separator(lines)
+    separator = separator or find_separator(data)
+    data = with_doubled_quotes(data, separator)
+    quoted, mark = _quoted(separator), re.escape(separator).encode()
     if separator == " " and any(odd in data for odd in (b"  ", b"\n ", b" \n", b" \r")):
-        # Columns lined up with spaces: a run of them is one separator.
-        data = re.sub(rb'("[^"]*")|(?<![^\r\n ]) +| +(?![^\r\n])', rb"\1", data)
-    elif f'{separator} "'.encode() in data[:_HEAD_BYTES]:
+        # Runs of spaces line columns up, or else stand round empty cells, as in R and pandas.
+        lined_up = re.sub(rb"(%b)|(?<![^\r\n ]) +| +(?![^\r\n])" % quoted, rb"\1", data)
+        first, data = (data, lined_up) if _SAVED_WITH_SPACES.match(data) else (lined_up, data)
+        with suppress(InputError):
+            sheet = _read(first, header, separator, typed)
+            if len(sheet.header or ()) <= len(sheet.columns):
+                return sheet
+    elif b'"' in data and b' "' in data and re.search(rb'[\r\n%b] +"' % mark, data):
         # Arrow sees a quote only at the very start of a field.
-        after = re.escape(separator).encode()
-        data = re.sub(rb'("[^"]*")|(?<=' + after + rb') +(?=")', rb"\1", data)
-    lines = _first_lines(data)
-    reader = csv.reader(lines, delimiter=separator)
+        data = re.sub(rb'(%b)|(?<![^\r\n%b]) +(?=")' % (quoted, mark), rb"\1", data)
+    return _read(data, header, separator, typed)
+
+
+def with_doubled_quotes(data: bytes, separator: str) -> bytes:
+    r"""R's `write.table` writes a quotation mark inside a cell as `\"`, and not twice."""
+    within = rb'\\"[^"\r\n%b]' % re.escape(separator).encode()
+    return data.replace(b'\\"', b'""') if b"\\" in data and re.search(within, data) else data
+
+
+def _quoted(separator: str) -> bytes:
+    """A pattern for a cell in quotation marks. It spans lines only if it also ends with one."""
+    ends = rb"\r\n" + re.escape(separator).encode()
+    return rb'(?<![^ %b])"(?:(?:[^"]++|"")*+"(?= *+(?![^%b]))|(?:[^"\r\n]++|"")*+")' % (ends, ends)
+
+
+def split_rows(data: bytes, separator: str, start: int = 0) -> Iterator[bytes]:
+    """Each row with its line ending. A quotation mark that opens no cell is plain text."""
+    mark = re.escape(separator).encode()
+    cell = rb"(?: *+%b)?+[^\r\n%b]*+" % (_quoted(separator), mark)
+    row = re.compile(rb"(?!\Z)%b(?:%b%b)*+(?:\r\n?|\n|\Z)" % (cell, mark, cell))
+    return (found[0] for found in row.finditer(data, start))
+
+
+def _read(data: bytes, header: int | None, separator: str, typed: bool) -> Sheet:
+    written = list(islice(split_rows(data, separator), HEAD_ROWS))
     try:
-        parsed = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
+        parsed = [next(csv.reader([row.decode()], delimiter=separator)) for row in written]
     except csv.Error:
         raise InputError("A cell near the top never ends. Is a quotation mark unclosed?") from None
-    head = [row[:1] if _is_comment(row) else row for row, _ in parsed]
-    declared = int(bool(_DECLARATION.fullmatch(lines[0])))
+    head = [row[:1] if _is_comment(row) else row for row in parsed]
+    declared = int(bool(written and _DECLARATION.fullmatch(written[0].decode())))
     width = usual_width(head[declared:])
-    names, start, more = locate(head, width, header)
+    names, start, notes = locate(head, width, header)
     start = max(start, declared)
-    if names is not None:
-        names = _align(names, [row for row in head[:start] if any(row)], width)
-    skipped = "".join(lines[: parsed[start - 1][1]]) if start else ""
+    offset = sum(map(len, written[:start]))
     records = [row for row in head[start:] if len(row) == width]
+    if names and len(names) == width - 1 and _QUOTED_ROW_NAME.match(data, offset):
+        names.insert(0, "")
     types = [evident_type(cells) for cells in zip(*records, strict=True)]
-    where = (data, len(skipped.encode()), start + 1, separator)
+    # Arrow would read 0x1F as an integer, without a word.
+    plain = not any(data.find(x, offset) >= 0 and b"0" + x in data for x in (b"x", b"X"))
+    where = (data, offset, start + 1, separator)
     try:
-        sheet = _parse(*where, types if typed and types else [pa.string()] * width)
+        sheet = parse(*where, types if typed and types and plain else [pa.string()] * width)
     except InputError:
         # Further down, a column may not be as plain as it began.
-        sheet = _parse(*where, [pa.string()] * width)
-    sheet.header, sheet.notes = names, [*notes, *more, *sheet.notes]
+        sheet = parse(*where, [pa.string()] * width)
+    sheet.header, sheet.notes = names, [*notes, *sheet.notes]
     return sheet
 
 
 def _is_comment(row: list[str]) -> bool:
     return bool(row) and row[0].startswith("# ") and not any(map(str.isdigit, row[1:]))
-
-
-def _align(names: list[str], above: list[list[str]], width: int) -> list[str]:
-    if above and any(map(str.strip, above[-1][width:])):
-        raise InputError(f"The header has {len(above[-1])} names, but the rows have {width} cells.")
-    return names
 
 
 def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
@@ -114,7 +139,7 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def _first_lines(data: bytes) -> list[str]:
+def first_lines(data: bytes) -> list[str]:
     lines = data[:_HEAD_BYTES].splitlines(keepends=True)
     whole = lines if len(data) <= _HEAD_BYTES else lines[:-1]
     if not any(map(bytes.strip, whole)):
@@ -122,15 +147,22 @@ def _first_lines(data: bytes) -> list[str]:
     return [line.decode() for line in whole[: 20 * HEAD_ROWS]]
 
 
-def _separator(lines: list[str]) -> str:
+def find_separator(data: bytes) -> str:
+    lines = first_lines(data)
     if declared := _DECLARATION.fullmatch(lines[0]):
         return declared[1]
     sample = [line.rstrip("\r\n") for line in lines if line.strip() and line[0] != "#"][:40]
     while len(sample) > 5 and sum(map(len, sample)) > _DIALECT_CHARACTERS:
         sample.pop()
+    bare = [re.sub(r'"[^"]*"', "_", line) for line in sample]
+    if bare[1:] and not re.search("[,;\t|]", bare[0]):
+        # Below a header that has only spaces, a comma between digits is a decimal mark.
+        spaces = {line.count(" ") - bare[0].count(" ") for line in bare[1:]}
+        if bare[0].count(" ") > 1 and spaces in ({0}, {1}):
+            bare = [re.sub(r"(?<![^ ])-?\d+,\d+(e[-+]\d+)?(?![^ ])", "_", line) for line in bare]
     # Spaces also occur inside cells, so they separate only where nothing else does.
     for candidates in (_SEPARATORS[:-1], _SEPARATORS[-1:]):
-        present = [c for c in candidates if sum(c in line for line in sample) > len(sample) / 2]
+        present = [c for c in candidates if sum(c in line for line in bare) > len(sample) / 2]
         if len(present) == 1:
             return present[0]
         if present:
@@ -146,7 +178,7 @@ def _separator(lines: list[str]) -> str:
     return ","
 
 
-def _parse(
+def parse(
     data: bytes,
     offset: int,
     first_row: int,
@@ -198,7 +230,8 @@ def _parse(
         ) from None
     numbers = np.arange(first_row, first_row + len(table) + len(remarks))
     rows = np.delete(numbers, np.array(list(remarks), dtype=np.int64) - first_row)
-    if quoted and len(numbers) < lines and data.count(b'"', offset) % 2:
+    spans_lines = quoted and len(numbers) < lines + (data[-1] not in b"\r\n")
+    if spans_lines and len(numbers) != sum(1 for _ in split_rows(data, separator, offset)):
         raise InputError("A quotation mark is never closed, so several rows read as one cell.")
     notes = [
         left_out(found, reason)
@@ -206,25 +239,3 @@ def _parse(
         if (found := [row for row, is_blank in remarks.items() if is_blank == blank])
     ]
     return Sheet(None, table.columns, rows, notes, separator)
-
-
-def _read_zeek(data: bytes) -> Sheet:
-    """A Zeek log, which declares its own fields. Labelled logs add fields after three spaces."""
-    lines = [line.rstrip("\r\n") for line in _first_lines(data)]
-    start = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
-    code = re.fullmatch(r"#separator (?:\\x([0-7][0-9a-fA-F])|([ -~\t]))", lines[0])
-    separator = "\t" if code is None else code[2] or chr(int(code[1], 16))
-    declared = {key: rest for key, _, rest in (line.partition(separator) for line in lines[:start])}
-    if "#fields" not in declared:
-        raise InputError("This Zeek log has no #fields line.")
-    if len(set(re.findall(rb"\n#fields([^\r\n]*)", data))) > 1:
-        raise InputError("This file joins Zeek logs that have different fields.")
-    body = data.split(b"\n", start)[-1]
-    if "   " in declared["#fields"]:
-        body = body.replace(b"   ", separator.encode())
-    names = declared["#fields"].replace("   ", separator).split(separator)
-    # Comment lines, such as #close, are emptied of separators so that they never pass for records.
-    body = re.sub(rb"\n#[^\r\n]*", b"\n#", body)
-    sheet = _parse(body, 0, start + 1, separator, [pa.string()] * len(names), quote=False)
-    sheet.header, sheet.unset = names, declared.get("#unset_field", "-")
-    return sheet

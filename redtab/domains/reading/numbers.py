@@ -17,9 +17,10 @@ GAPS_AMONG_NUMBERS = (
 )
 _CURRENCY = r"[$€£¥₹]|USD|EUR|GBP|CHF"
 _SPACE = "[ \u00a0\u202f\u2009'\u2019]"
+_HEXADECIMAL = "0[xX][0-9a-fA-F]{1,15}"
 # Python's \d takes the digits of every script, which Arrow cannot read.
 _NUMBER_LIKE = re.compile(
-    rf"[-+\u2212(]?({_CURRENCY})?\s?[-+\u2212]?"
+    rf"{_HEXADECIMAL}|[-+\u2212(]?({_CURRENCY})?\s?[-+\u2212]?"
     rf"([.,]?[0-9]([0-9.,]|{_SPACE})*(e[-+]?[0-9]+)?|inf(inity)?|∞)\s?(%|{_CURRENCY})?[-)]?",
     re.IGNORECASE,
 )
@@ -68,14 +69,26 @@ def plain_numbers(cells: pa.ChunkedArray) -> Readings | None:
         except pa.ArrowInvalid:
             continue
         if kind == pa.int64():
-            # Arrow reads 0x1F as an integer, but such cells are codes.
-            hexadecimal = pc.any(pc.starts_with(cells[:_PROBE], "0x")).as_py()
-            return None if hexadecimal else Readings({".": numbers, ",": numbers})
+            # Arrow also reads 0x1F as an integer.
+            if any(pc.any(pc.starts_with(cells, start)).as_py() for start in ("0x", "0X")):
+                return None
+            return Readings({".": numbers, ",": numbers})
         if _all_match(cells, _pattern(",", r"\.")):
             grouped = _cast(pc.replace_substring(cells, ".", ""))
             return Readings({".": numbers, ",": numbers if grouped.equals(numbers) else grouped})
         return Readings({".": numbers})
     return None
+
+
+def with_hexadecimals(cells: pa.ChunkedArray) -> Readings | None:
+    """Plain numbers of which some are written like 0x1F. If all are, they are codes."""
+    if not _all_match(cells, rf"^(?:{_HEXADECIMAL}|-?\d{{1,18}}(?:\.0)?)$"):
+        return None
+    marked = pc.match_substring_regex(cells, "^0[xX]")
+    if pc.all(marked).as_py():
+        return None
+    numbers = pc.replace_substring(cells, ".0", "").cast(pa.int64())
+    return Readings({".": numbers, ",": numbers}, ("that are partly hexadecimal",))
 
 
 def written_numbers(cells: pa.ChunkedArray) -> Readings | None:

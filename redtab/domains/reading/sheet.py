@@ -17,6 +17,7 @@ HEAD_ROWS = 100
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000
 MAX_BYTES = 4 * 2**30
+MAX_ROW_BYTES = 2**22
 _FOOTER_ROWS = 10
 _STACKED = 10
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
@@ -29,7 +30,8 @@ class Sheet:
     A column is text, unless the parser has already read it as plain numbers.
 
     `unset` is the mark for a gap that a log declares; a program wrote such cells, so their letter
-    case has a meaning. `stored` are the columns that a workbook holds as numbers, not as text.
+    case has a meaning. `types` are those that it declares, by column. `stored` are the columns that
+    a workbook holds as numbers, not as text.
     """
 
     header: list[str] | None
@@ -38,6 +40,7 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     separator: str | None = None
     unset: str | None = None
+    types: Sequence[str] = ()
     stored: Collection[int] = ()
 
     def drop_non_records(self) -> None:
@@ -84,12 +87,13 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), ""))
 
 
-def check_size(rows: int = 0, columns: int = 0, size: int = 0) -> None:
+def check_size(rows: int = 0, columns: int = 0, size: int = 0, row_size: int = 0) -> None:
     """Refuse a table that is past one of the limits."""
     for count, limit, unit in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
         (size, MAX_BYTES, "bytes"),
+        (row_size, MAX_ROW_BYTES, "bytes in a row"),
     ):
         if count > limit:
             raise InputError(f"The table is past the limit of {limit:,} {unit}. Use a part of it.")
@@ -111,14 +115,20 @@ def locate(
     check_size(columns=width)
     rows = [[cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in head]
     if header is None:
-        header, start = _find_header(rows)
+        # A header that is one name short could belong over either end of the rows.
+        header, start = _find_header(
+            [
+                [*row[:-1], row[-2]] if 1 < len(written) == width - 1 else row
+                for row, written in zip(rows, head, strict=True)
+            ]
+        )
     elif not 0 <= header <= len(rows):
         raise InputError(f"The header must be 0 for none, or a row from 1 to {len(rows)}.")
     else:
         start = header
     above = [n for n, row in enumerate(rows[:start], 1) if n != header and any(row)]
     notes = [left_out(above, "a title or a second header")] if above else []
-    return (rows[header - 1] if header else None), start, notes
+    return ([cell.strip() for cell in head[header - 1]] if header else None), start, notes
 
 
 def usual_width(head: Sequence[Sequence[str]]) -> int:
@@ -139,7 +149,14 @@ def _find_header(rows: list[list[str]]) -> tuple[int, int]:
     def words(n: int) -> int:
         return sum(not is_gap(rows[n][c]) and not looks_numeric(rows[n][c]) for c in numeric)
 
-    first = next((n for n in full[:2] if words(n)), None)
+    def recurs(n: int) -> bool:
+        others = [row for row in body if row != rows[n]]
+        cells = [(c, v) for c, v in enumerate(rows[n]) if not is_gap(v) and not looks_numeric(v)]
+        return any(sum(row[c] == v for row in others) > 1 for c, v in cells if c not in numeric)
+
+    # One slip in a first record, whose levels other records share, does not make it a header.
+    slips = [n for n in full[:2] if words(n) == 1 < len(numeric) - 1 and recurs(n)]
+    first = next((n for n in full[:2] if words(n) and n not in slips), None)
     if first is None or (first != full[0] and filled[first] <= filled[full[0]]):
         names = [cell for cell in rows[full[0]] if cell]
         counted = len(names) > 2 and names == [str(n) for n in range(len(names))]

@@ -1,23 +1,36 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
 import io
+import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from types import NoneType
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from redtab.core.arrays import EXACT_FLOATS, Floats
 from redtab.core.errors import InputError, one_line, require_known
 from redtab.domains.reading.cells import listing
 from redtab.domains.reading.sheet import HEAD_ROWS, Sheet, check_size, locate
+from redtab.domains.reading.xlsx_size import check_xlsx
 
 # Cells become Python objects one batch at a time. A batch of this size stays in the CPU's cache.
 _BATCH_CELLS, _FEWEST_ROWS = 25_000, 200
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+Merges = list[tuple[tuple[int, int], tuple[int, int]]]
 
 
 def is_workbook(data: bytes) -> bool:
@@ -29,35 +42,91 @@ def is_workbook(data: bytes) -> bool:
         return not {"[Content_Types].xml", "content.xml"}.isdisjoint(archive.namelist())
 
 
-def stored_cells(data: bytes, sheet: str | None) -> tuple[Iterator[list[Any]], list[str]]:
-    """The rows of the named sheet, or else of the visible sheet that holds the most, and notes.
-
-    An empty cell is None, and one such as #DIV/0! is a `CellError`.
-    """
+def open_workbook(
+    data: bytes, sheet: str | None
+) -> tuple[CalamineWorkbook, CalamineSheet, list[str]]:
+    """The workbook, its named sheet or else the visible one that holds the most, and notes."""
     try:
+        check_xlsx(data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         require_known("sheet", [] if sheet is None else [sheet], book.sheet_names)
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         wanted = visible if sheet is None else [sheet]
-        pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
-        pages = [page for page in pages if page.height]
-        if not pages:
-            raise InputError("The workbook holds no table.")
-        page = max(pages, key=lambda page: page.height * page.width)
-        check_size(page.height, page.width)
-        rows = page.iter_rows(preserve_errors=True, empty_as_none=True)
+        pages = [open_sheet(book, name) for name in wanted]
+        filled = [page for page in pages if page.height]
     except CalamineError as error:
         raise InputError(f"The workbook is damaged or protected. {one_line(error)}") from None
-    others = [other.name for other in pages if other is not page]
+    if not filled:
+        raise InputError("The workbook holds no table.")
+    page = max(filled, key=lambda page: page.height * page.width)
+    check_size(page.height, page.width)
+    others = [other.name for other in filled if other is not page]
     note = f"Read the largest sheet, {page.name!r}, and not {listing(others)}."
+    return book, page, [note] if others else []
+
+
+def open_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def stored_cells(data: bytes, page: CalamineSheet, notes: list[str]) -> Iterator[list[Any]]:
+    """A sheet's rows, with a cell that is merged downwards in each of its rows.
+
+    An empty cell is None, and one such as #DIV/0! is a `CellError`.
+    """
+    try:
+        merges = page.merged_cell_ranges
+    except MergedCellsNotSupported:
+        merges = _ods_merges(data, page.name)
+    starting = defaultdict(list)
+    for (top, column), (bottom, _) in merges:
+        if bottom > top:
+            starting[top].append((column, bottom))
+    if starting:
+        notes.append("Read each cell that is merged downwards in all of its rows.")
     # calamine gives the empty rows above a table, but not the empty columns beside it.
     margin: list[Any] = [None] * (page.start or (0, 0))[1]
-    return (margin + row for row in rows), [note] if others else []
+    merged: dict[int, tuple[int, Any]] = {}
+    for number, cells in enumerate(page.iter_rows(preserve_errors=True, empty_as_none=True)):
+        row = margin + cells
+        for column, bottom in starting.get(number, ()):
+            if column < len(row):
+                merged[column] = bottom, row[column]
+        for column, (bottom, value) in merged.items():
+            if number <= bottom and row[column] is None:
+                row[column] = value
+        yield row
+
+
+def _ods_merges(data: bytes, sheet: str) -> Merges:
+    """The cells that span rows in an OpenDocument sheet, which calamine does not list."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        content = archive.read("content.xml")
+    merges: Merges = []
+    if not re.search(rb'number-rows-spanned="(?!1")', content):
+        return merges
+    top, name = 0, ""
+    for event, row in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
+        if (event, row.tag) == ("start", f"{_ODS}table"):
+            name = row.get(f"{_ODS}name", "")
+        elif (event, row.tag, name) == ("end", f"{_ODS}table-row", sheet):
+            column = 0
+            for cell in row:
+                if below := int(cell.get(f"{_ODS}number-rows-spanned", 1)) - 1:
+                    merges.append(((top, column), (top + below, column)))
+                column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
+            top += int(row.get(f"{_ODS}number-rows-repeated", 1))
+            row.clear()
+    return merges
 
 
 def read_workbook(data: bytes, header: int | None, sheet: str | None, typed: bool) -> Sheet:
     """The table in a workbook. If `typed`, a column of stored numbers is not turned into text."""
-    rows, notes = stored_cells(data, sheet)
+    _, page, notes = open_workbook(data, sheet)
+    rows = stored_cells(data, page, notes)
     head = list(islice(rows, HEAD_ROWS))
     width = len(head[0])
     names, start, more = locate([list(map(_text, row)) for row in head], width, header)
