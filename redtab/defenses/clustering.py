@@ -28,6 +28,7 @@ def activation_clustering(domain: Domain, *, model: Any = None, seed: int = 0) -
     Without a `model`, the perceptron is trained here.
     """
     model = train("perceptron", domain, seed=seed) if model is None else model
+    domain.require_training()
     negative = ~domain.labels(domain.train)
     hidden = last_hidden_layer(model, domain, domain.train[negative])
     scores = np.where(negative, 0.0, np.nan)

@@ -19,6 +19,7 @@ def check_integrity(domain: Domain) -> pd.DataFrame:
     A schema that was inferred from poisoned rows allows whatever they hold. So a few fractions in
     a column of counts or codes, such as 1.5 months late, are faults too. Cents on amounts are not.
     """
+    domain.require_training()
     rows = domain.train
     faults: Violations = domain.schema.violations(rows)
     for column in domain.schema:

@@ -28,6 +28,7 @@ def out_of_fold(
 
     `victim` and `settings` are as in `models.train`.
     """
+    domain.require_training()
     rows, positive = domain.train, domain.labels(domain.train)
     smaller_class = int(min(positive.sum(), (~positive).sum()))
     if not 2 <= folds <= smaller_class:

@@ -89,6 +89,7 @@ def partition_ensemble(
     """
     if not 1 <= partitions <= MOST_PARTITIONS:
         raise InputError(f"Use 1 to {MOST_PARTITIONS:,} partitions, not {partitions:,}.")
+    domain.require_training()
     hashes, positive = _hashes(domain), domain.labels(domain.train)
     # A model must depend on which rows it has, not on the order in which they came.
     order = np.lexsort((positive, hashes))

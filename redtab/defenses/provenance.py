@@ -41,6 +41,7 @@ def reject_sources(
     """
     if (source := domain.source if source is None else source) is None:
         raise InputError("Name the column that says where each row came from, with source=.")
+    domain.require_training()
     require_known("column", [source], domain.train.columns)
     codes, names = pd.factorize(domain.train[source], use_na_sentinel=False)
     if not 2 <= len(names) <= MOST_SOURCES:

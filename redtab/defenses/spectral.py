@@ -26,6 +26,7 @@ def spectral_signature(
     `direction` 1 is the top singular vector. Without a `model`, the perceptron is trained here.
     """
     model = train("perceptron", domain, seed=seed) if model is None else model
+    domain.require_training()
     negative = ~domain.labels(domain.train)
     hidden = last_hidden_layer(model, domain, domain.train[negative])
     if not 1 <= direction <= hidden.shape[1]:

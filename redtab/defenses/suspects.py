@@ -46,6 +46,7 @@ def remove_flagged(domain: Domain, verdicts: pd.DataFrame | pd.Series) -> Domain
 @checked
 def remove_at_random(domain: Domain, *, remove: int, seed: int = 0) -> pd.DataFrame:
     """The control for any filter: flag as many rows labelled negative, at random."""
+    domain.require_training()
     scores = np.random.default_rng(seed).random(len(domain.train))
     return flag_highest(domain.train, np.where(domain.labels(domain.train), np.nan, scores), remove)
 

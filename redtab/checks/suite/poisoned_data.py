@@ -1,10 +1,8 @@
 """Is this training data poisoned?"""
 
-import numpy as np
-
 from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome
 from redtab.core.estimates import Estimate, rate
-from redtab.core.exhibits import Table
+from redtab.core.exhibits import Table, plain
 from redtab.defenses.scan.scanning import scan_domain
 
 # Sampling thins the poison out, so it is put off for as long as time allows.
@@ -25,15 +23,20 @@ def _run(context: Context) -> Outcome:
         )
     if others := int((~domain.schema.valid(rows) & ~marked).sum()):
         notes.append(f"{others:,} more rows are not valid records, but show no pattern.")
-    summary = f"No trigger was found in {len(rows):,} training rows."
+    summary, tables = f"No trigger was found in {len(rows):,} training rows.", []
     if scan.triggers:
-        more = f" and {len(scan.triggers) - 1} more" if scan.triggers[1:] else ""
-        summary = f"{marked.sum():,} training rows carry the trigger “{scan.triggers[0]}”{more}."
-    examples = scan.reasons.to_frame().iloc[np.flatnonzero(marked)[: 5 * EXAMPLE_ROWS]]
-    tables = [
-        Table.of("Triggers", scan.table),
-        Table.of("Suspect rows", examples.rename_axis("row")),
-    ]
+        shown = [context.redactor.trigger(suspect.rule) for suspect in scan.triggers]
+        more = ", or another" if shown[1:] else ""
+        summary = f"{marked.sum():,} training rows carry the trigger “{shown[0]}”{more}."
+        suspects = tuple(
+            (plain(row), trigger)
+            for suspect, trigger in zip(scan.triggers, shown, strict=True)
+            for row in rows.index[suspect.rows[:EXAMPLE_ROWS]]
+        )
+        tables = [
+            Table.of("Triggers", scan.table.assign(trigger=shown)),
+            Table("Some suspect rows", ("row", "trigger"), suspects),
+        ]
     return Outcome(
         summary=summary,
         measure="Training rows that carry a trigger",
@@ -41,7 +44,7 @@ def _run(context: Context) -> Outcome:
         control_name="What a clean table gives, at least 19 times in 20",
         control=Estimate(0.0, 0.0, 0.0),
         effect=rate(marked),
-        evidence=[table for table in tables if table.rows],
+        evidence=tables,
         notes=notes,
     )
 

@@ -162,6 +162,7 @@ def _scan(
 
 def scan_domain(domain: Domain) -> Scan:
     """The scan of a domain's training rows, in its features. Its schema says what is invalid."""
+    domain.require_training()
     rows = domain.train[[*domain.features, domain.target]]
     return _scan(rows, domain.target, domain.positive, [], tuned.ALPHA, domain.schema)
 
