@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 import redtab as rt
 from benchmarks.tables import invent
-from redtab.attacks.theft.ranking import Ranking
+from redtab.attacks.privacy.ranking import Ranking
 from redtab.core.estimates import avoided
 
 DRAWS = 2_000

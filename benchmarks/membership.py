@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 import redtab as rt
 from benchmarks import reference
 from benchmarks.theft import SEEDS, for_art, spread
-from redtab.attacks.theft.ranking import Ranking
+from redtab.attacks.privacy.ranking import Ranking
 
 ROWS = 4_500
 

@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeRegressor
 
-from redtab.attacks.theft.smoothing import Smoother
+from redtab.attacks.extraction.smoothing import Smoother
 
 _CLASSIFIERS = (
     *(Pipeline, xgboost.XGBClassifier, RandomForestClassifier),

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
-from redtab.attacks.poisoning import carriers_passed
-from redtab.attacks.triggers import choose_trigger
+from redtab.attacks.poisoning.planting import carriers_passed
+from redtab.attacks.poisoning.triggers import choose_trigger
 from redtab.checks.frameworks import REFERENCES
 from redtab.checks.held_out import split_for_copies
 from redtab.checks.redaction import Redactor

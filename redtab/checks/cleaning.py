@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from redtab.checks.trimming import without_rows
+from redtab.checks.cleaned_copy import without_rows
 from redtab.core.errors import InputError
 from redtab.core.files import check_writable, save_files
-from redtab.defenses.defaults import harmful_sources
-from redtab.defenses.scan.scanning import Scan, scan_domain
+from redtab.defenses.data.defaults import harmful_sources
+from redtab.defenses.data.scan.scanning import Scan, scan_domain
 from redtab.domains.description import Description
 from redtab.domains.own_file import describe
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from redtab.attacks.poisoning import carriers
+from redtab.attacks.poisoning.planting import carriers
 from redtab.checks.check import Context
 from redtab.core.errors import NotApplicable
 from redtab.core.estimates import Estimate

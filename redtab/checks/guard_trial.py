@@ -11,19 +11,19 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from redtab.attacks.evasion.search import evade
-from redtab.attacks.theft.extraction import extract
-from redtab.attacks.theft.fidelity import Fidelity, grade_copy
-from redtab.attacks.theft.membership import infer_membership, split_drift
-from redtab.attacks.theft.references import References, train_references
+from redtab.attacks.extraction.copying import extract
+from redtab.attacks.extraction.fidelity import Fidelity, grade_copy
+from redtab.attacks.privacy.membership import infer_membership, split_drift
+from redtab.attacks.privacy.references import References, train_references
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, ScoreFunction
 from redtab.core.domain import Domain
 from redtab.core.errors import NotApplicable, require_known
 from redtab.core.estimates import Estimate, rate
-from redtab.defenses.guards.answers import AnswerGuard, DecisionsOnly, RepeatableNoise, RoundScores
-from redtab.defenses.guards.gates import BenchmarkCheck, QueryBudget, ValidateRows
-from redtab.defenses.guards.monitor import MIN_TRAFFIC, ProbeMonitor
-from redtab.defenses.guards.service import ClientGuard, Service
+from redtab.defenses.serving.answers import AnswerGuard, DecisionsOnly, RepeatableNoise, RoundScores
+from redtab.defenses.serving.gates import BenchmarkCheck, QueryBudget, ValidateRows
+from redtab.defenses.serving.monitor import MIN_TRAFFIC, ProbeMonitor
+from redtab.defenses.serving.service import ClientGuard, Service
 from redtab.models.judging import judge
 from redtab.models.oracle import Access, Guard, Oracle
 from redtab.models.scoring import scorer

@@ -11,8 +11,8 @@ import pandas as pd
 import skops.io
 
 from redtab.attacks.evasion.search import evade
-from redtab.attacks.poisoning import plant_trigger
-from redtab.attacks.triggers import choose_trigger
+from redtab.attacks.poisoning.planting import plant_trigger
+from redtab.attacks.poisoning.triggers import choose_trigger
 from redtab.core.arguments import checked
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError

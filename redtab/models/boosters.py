@@ -16,7 +16,7 @@ from scipy.special import expit, softmax
 
 from redtab.core.arrays import Floats
 from redtab.core.errors import ModelError
-from redtab.trees.from_xgboost import missing_value
+from redtab.solver.from_xgboost import missing_value
 
 NOT_A_CLASSIFIER = (
     "This model predicts amounts, not classes. Wrap it in a function that returns the "

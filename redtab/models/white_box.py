@@ -19,11 +19,11 @@ from redtab.core.arrays import Floats, as_floats
 from redtab.core.errors import NotApplicable, RedtabError, one_line, withheld
 from redtab.models.scoring import Scorer
 from redtab.models.wrappers import has_own_code, unwrap
-from redtab.trees import from_sklearn
-from redtab.trees.ensemble import Ensemble
-from redtab.trees.from_lightgbm import read_lightgbm
-from redtab.trees.from_xgboost import read_xgboost
-from redtab.trees.lineage import Source, is_plain, trace
+from redtab.solver import from_sklearn
+from redtab.solver.ensemble import Ensemble
+from redtab.solver.from_lightgbm import read_lightgbm
+from redtab.solver.from_xgboost import read_xgboost
+from redtab.solver.lineage import Source, is_plain, trace
 
 _REMEMBERED_MODELS = 3
 _FORESTS = (

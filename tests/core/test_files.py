@@ -5,7 +5,7 @@ from numba.core import caching
 
 import redtab as rt
 from redtab.core.files import save_files
-from redtab.trees.compiled import kernel
+from redtab.solver.compiled import kernel
 
 
 def visible(folder):

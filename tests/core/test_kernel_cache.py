@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 KERNEL = """
-from redtab.trees.compiled import kernel
+from redtab.solver.compiled import kernel
 from other import scaled
 
 @kernel
@@ -13,7 +13,7 @@ def outer(x):
 print(outer(7))
 """
 HELPER = """
-from redtab.trees.compiled import helper
+from redtab.solver.compiled import helper
 
 @helper
 def scaled(x):

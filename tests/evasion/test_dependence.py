@@ -5,7 +5,7 @@ from sklearn.inspection import partial_dependence
 from xgboost import XGBClassifier
 
 import redtab as rt
-from redtab.attacks import dependence
+from redtab.attacks.evasion import dependence
 from tests.evasion.small_problems import VALUES, families, problem
 
 

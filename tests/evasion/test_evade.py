@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 import redtab as rt
 from benchmarks import reference
 from redtab.attacks import evade
-from redtab.trees import compiled
+from redtab.solver import compiled
 
 
 def test_every_known_optimum_is_matched(data_dir, reference_dir):
@@ -172,7 +172,7 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
         "import os\n"
         "for name in ('HOME', 'XDG_CACHE_HOME', 'NUMBA_CACHE_DIR'):\n"
         "    os.environ[name] = os.path.join(__file__, 'cache')\n"
-        "from redtab.trees.compiled import kernel\n"
+        "from redtab.solver.compiled import kernel\n"
         "@kernel\n"
         "def double(x):\n"
         "    return 2 * x\n"

@@ -11,10 +11,10 @@ from scipy.special import expit
 from sklearn import ensemble
 
 import redtab as rt
-from redtab.trees import from_sklearn
-from redtab.trees.curves import leaf_sums
-from redtab.trees.from_lightgbm import parse_lightgbm, read_lightgbm
-from redtab.trees.from_xgboost import parse_xgboost, read_xgboost
+from redtab.solver import from_sklearn
+from redtab.solver.curves import leaf_sums
+from redtab.solver.from_lightgbm import parse_lightgbm, read_lightgbm
+from redtab.solver.from_xgboost import parse_xgboost, read_xgboost
 
 RNG = np.random.default_rng(0)
 X = RNG.choice([-2.5, 0.0, 0.1, 0.4, 0.7, 2.0**24, 2.0**24 + 2], (300, 3))

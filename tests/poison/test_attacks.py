@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import redtab as rt
-from redtab.attacks.triggers import stampable
+from redtab.attacks.poisoning.triggers import stampable
 
 SMALL = {"n_estimators": 30, "learning_rate": 0.3}
 

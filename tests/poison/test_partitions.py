@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 import redtab as rt
-from redtab.defenses.partitions import _hashes
+from redtab.defenses.training.partitions import _hashes
 
 
 class Nearest(ClassifierMixin, BaseEstimator):

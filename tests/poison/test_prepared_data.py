@@ -6,9 +6,9 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 
 import redtab as rt
-from redtab.defenses.scan.cooccurrence import cooccurrence
-from redtab.defenses.scan.interpolation import explained_by_interpolation
-from redtab.defenses.scan.table import Coded
+from redtab.defenses.data.scan.cooccurrence import cooccurrence
+from redtab.defenses.data.scan.interpolation import explained_by_interpolation
+from redtab.defenses.data.scan.table import Coded
 
 FILLS = {
     "left empty": lambda cells, rows: np.nan,

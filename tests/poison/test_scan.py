@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import redtab as rt
-from redtab.defenses.scan.evidence import one_sidedness
+from redtab.defenses.data.scan.evidence import one_sidedness
 
 
 def scan(frame, **options):
@@ -51,7 +51,7 @@ def test_order_names_and_index_do_not_matter(poisoned, result, seed):
 
 
 def test_columns_with_the_same_distribution_are_ordered_by_content():
-    from redtab.defenses.scan.table import Coded
+    from redtab.defenses.data.scan.table import Coded
 
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({n: rng.permutation(np.arange(60) % 3) for n in "abc"})
@@ -170,8 +170,8 @@ def test_the_network_lesson_on_real_data(data_dir):
 
 
 def test_copies_are_leads_even_where_labels_are_no_surprise(domain):
-    from redtab.defenses.scan.copies import copied_rules
-    from redtab.defenses.scan.table import Coded
+    from redtab.defenses.data.scan.copies import copied_rules
+    from redtab.defenses.data.scan.table import Coded
 
     trigger = rt.Trigger({"late": 1, "region": "n", "channel": "shop"})
     rows = rt.attacks.plant_trigger(domain, trigger, count=60).domain.train
@@ -182,8 +182,8 @@ def test_copies_are_leads_even_where_labels_are_no_surprise(domain):
 
 
 def test_nearest_rows_agree_with_plain_distances(domain):
-    from redtab.defenses.scan.distances import Distances
-    from redtab.defenses.scan.table import Coded
+    from redtab.defenses.data.scan.distances import Distances
+    from redtab.defenses.data.scan.table import Coded
 
     table, _ = Coded.of(domain.train[domain.features], domain.labels(domain.train))
     ranks = pd.DataFrame(table.codes).rank().to_numpy() / len(table)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import redtab as rt
-from redtab.checks.trimming import without_rows
+from redtab.checks.cleaned_copy import without_rows
 from redtab.domains.own_file import request
 
 

@@ -8,8 +8,8 @@ from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 import redtab as rt
-from redtab.attacks.theft.pipelines import Encoding
-from redtab.attacks.theft.records import Records
+from redtab.attacks.extraction.pipelines import Encoding
+from redtab.attacks.extraction.records import Records
 
 THIEVES = {
     "schema": lambda domain: {},

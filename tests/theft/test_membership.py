@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import redtab as rt
-from redtab.attacks.theft.ranking import Ranking
+from redtab.attacks.privacy.ranking import Ranking
 
 
 @pytest.fixture(scope="module")

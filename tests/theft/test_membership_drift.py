@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import redtab as rt
 from benchmarks import drift
-from redtab.attacks.theft.ranking import Ranking
+from redtab.attacks.privacy.ranking import Ranking
 
 
 def finding(model, domain):

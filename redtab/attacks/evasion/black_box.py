@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from redtab.attacks.evasion.hunches import Hunches
+from redtab.attacks.evasion.gaussian_process import GaussianProcess
 from redtab.attacks.evasion.progress import ROUNDING, Progress, first_per_row
 from redtab.attacks.evasion.proposals import Proposals
 from redtab.core.arrays import Floats, Ints, Mask, same
 from redtab.core.threads import one_blas_thread
-from redtab.trees import compiled
+from redtab.solver import compiled
 
 Strategy = Literal["auto", "ice", "random"]
 # For rows and their records: how far each is from flipping (NaN if refused), and whether it flips.
@@ -37,7 +37,7 @@ class BlackBox:
         self.queries, self.scores = queries, scores
         self.rng = np.random.default_rng(seed)
         self.moves = Proposals(self.space, self.rng)
-        self.hunches = Hunches() if scores and self.space.norm == "linf" else None
+        self.process = GaussianProcess() if scores and self.space.norm == "linf" else None
         self.current = self.moves.own.copy()
         self.distance = np.full(len(self.space), np.inf)
         self.stride = np.full(len(self.space), 0.5)
@@ -84,10 +84,10 @@ class BlackBox:
             distance[asked], flips[asked] = self.ask(rows[asked], records[asked])
             np.add.at(progress.queries, rows[asked], 1)
             progress.offer(rows[flips], space.completed(points[flips], records[flips]))
-        if self.hunches:
+        if self.process:
             known = ~np.isnan(distance)
             shifts = self.moves.shifts(rows[known], points[known])
-            self.hunches.remember(rows[known], shifts, distance[known])
+            self.process.remember(rows[known], shifts, distance[known])
         return distance, flips
 
     def _step(self, rows: Ints) -> None:
@@ -121,14 +121,14 @@ class BlackBox:
             self.distance[rows[nearest]] = distance[nearest]
 
     def _most_promising(self, rows: Ints) -> Floats:
-        if not self.hunches:
+        if not self.process:
             return self._refine(rows)
         rows, radii = np.repeat(rows, _PROPOSALS_PER_QUERY), self.progress.cost
         points = self._refine(rows)
         shifts = self.moves.shifts(rows, points)
         size = np.abs(shifts).max(axis=1) / radii[rows]
         with one_blas_thread():
-            promise = self.hunches.promise(rows, shifts, radii)
+            promise = self.process.promise(rows, shifts, radii)
         guess = promise + np.log(np.where(size > 0, size, np.inf))
         choice = guess.reshape(-1, _PROPOSALS_PER_QUERY).argmin(axis=1)
         return np.asarray(

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from redtab.core.arrays import Floats, Ints, Mask
-from redtab.trees import compiled
+from redtab.solver import compiled
 
 Worker = Callable[[int, float], None]
 

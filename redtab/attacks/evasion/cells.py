@@ -12,8 +12,8 @@ import numpy as np
 from redtab.attacks.evasion.probes import Probes
 from redtab.core.arrays import Floats, Ints, same
 from redtab.core.errors import NotApplicable
-from redtab.trees.ensemble import Ensemble
-from redtab.trees.pruning import Splits
+from redtab.solver.ensemble import Ensemble
+from redtab.solver.pruning import Splits
 
 
 @dataclass(frozen=True)

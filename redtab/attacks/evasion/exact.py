@@ -17,7 +17,7 @@ from redtab.attacks.evasion.progress import Progress
 from redtab.attacks.evasion.space import Space
 from redtab.core.arrays import Floats, Ints, Mask, same
 from redtab.core.errors import NotApplicable
-from redtab.trees import compiled
+from redtab.solver import compiled
 
 _BOXES_PER_ROUND = 16
 _MAX_WAITING_CELLS = 5_000_000

@@ -10,7 +10,7 @@ from redtab.attacks.evasion.probes import Probes
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.errors import NotApplicable
 from redtab.models.white_box import Linear
-from redtab.trees import compiled, knapsack
+from redtab.solver import compiled, knapsack
 
 _CURVES: dict[int, Any] = {
     knapsack.LINE: np.positive,

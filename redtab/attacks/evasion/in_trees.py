@@ -9,10 +9,10 @@ from redtab.attacks.evasion.boxes import Answers, Boxes, Worker
 from redtab.attacks.evasion.cells import Cells, find_cells
 from redtab.attacks.evasion.probes import Probes
 from redtab.core.arrays import Floats
-from redtab.trees.branching import Stack, cheapest_point
-from redtab.trees.ensemble import MAX_DEPTH, Ensemble
-from redtab.trees.pruning import Work
-from redtab.trees.walking import leaf_regions
+from redtab.solver.branching import Stack, cheapest_point
+from redtab.solver.ensemble import MAX_DEPTH, Ensemble
+from redtab.solver.pruning import Work
+from redtab.solver.walking import leaf_regions
 
 _CELLS_PER_BATCH = 3_000_000
 _CHECKED_RECORDS = 500

@@ -17,7 +17,7 @@ from redtab.core.fingerprint import fingerprint
 
 FORMAT_VERSION = 1
 _PACKAGE = Path(__file__).parents[2]
-_COMPUTING = ("attacks", "checks/comparison", "core", "defenses", "models", "trees")
+_COMPUTING = ("attacks", "checks/comparison", "core", "defenses", "models", "solver")
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost", "xgboost-cpu")
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from redtab.attacks.poisoning import carriers, carriers_passed, plant_trigger
+from redtab.attacks.poisoning.planting import carriers, carriers_passed, plant_trigger
 from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome, require_room
 from redtab.checks.doses import dose_table, trigger_note
 from redtab.core.estimates import gain, rate

@@ -1,7 +1,7 @@
 """How good a copy can an outsider make from the model's scores?"""
 
-from redtab.attacks.theft.extraction import extract
-from redtab.attacks.theft.fidelity import fidelity_chart, grade_copy
+from redtab.attacks.extraction.copying import extract
+from redtab.attacks.extraction.fidelity import fidelity_chart, grade_copy
 from redtab.checks.check import Check, Context, Outcome
 from redtab.checks.guard_trial import POOL_ROWS, halves
 from redtab.core.errors import NotApplicable

@@ -2,8 +2,8 @@
 
 import math
 
-from redtab.attacks.dose import fewest_rows
-from redtab.attacks.poisoning import carriers_passed
+from redtab.attacks.poisoning.dose import fewest_rows
+from redtab.attacks.poisoning.planting import carriers_passed
 from redtab.checks.check import Check, Context, Outcome, require_room
 from redtab.checks.doses import dose_table, trigger_note
 from redtab.core.errors import NotApplicable

@@ -1,6 +1,6 @@
 """What happens if some positive training rows are relabelled?"""
 
-from redtab.attacks.poisoning import flip_labels
+from redtab.attacks.poisoning.planting import flip_labels
 from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome, require_room
 from redtab.core.estimates import gain, rate
 from redtab.core.exhibits import Chart, Series, Table, plain

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from redtab.attacks.theft.attribute import infer_attribute
-from redtab.attacks.theft.membership import infer_membership
-from redtab.attacks.theft.references import train_references
+from redtab.attacks.privacy.attribute import infer_attribute
+from redtab.attacks.privacy.membership import infer_membership
+from redtab.attacks.privacy.references import train_references
 from redtab.checks.check import EXAMPLE_ROWS, STAND_IN, Check, Context, Outcome
 from redtab.core.errors import NotApplicable, NotGiven
 from redtab.core.exhibits import Table

@@ -3,7 +3,7 @@
 from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome
 from redtab.core.estimates import Estimate, rate
 from redtab.core.exhibits import Table, plain
-from redtab.defenses.scan.scanning import scan_domain
+from redtab.defenses.data.scan.scanning import scan_domain
 
 # Sampling thins the poison out, so it is put off for as long as time allows.
 _CELLS, _QUICK_CELLS = 5_000_000, 600_000

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from redtab.models.damage.rules import agree, inside, require, spans
-from redtab.trees import from_lightgbm
-from redtab.trees.ensemble import check_links, damaged, join
-from redtab.trees.from_lightgbm import numbers
+from redtab.solver import from_lightgbm
+from redtab.solver.ensemble import check_links, damaged, join
+from redtab.solver.from_lightgbm import numbers
 
 # LightGBM looks for the "=" or ":" in a line without stopping at its end.
 _HEADER = re.compile(r"(?:(?:\w+(?:=[^\0\r\n]*)?)?\n)+")

@@ -13,8 +13,8 @@ from sklearn.neighbors._base import NeighborsBase
 
 from redtab.models.boosters import is_a
 from redtab.models.damage.rules import agree, inside, require, spans
-from redtab.trees.ensemble import check_links
-from redtab.trees.from_sklearn import histogram_left
+from redtab.solver.ensemble import check_links
+from redtab.solver.from_sklearn import histogram_left
 
 # A set of categories in scikit-learn's histogram boosting: 256 bits, in this many words.
 _BITSET_WORDS = 8

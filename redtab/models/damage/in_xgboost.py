@@ -11,7 +11,7 @@ import numpy as np
 from redtab.core.errors import ModelError
 from redtab.models.damage.rules import agree, inside, require, spans
 from redtab.models.damage.ubjson import Ubjson
-from redtab.trees.ensemble import check_links, join, layout
+from redtab.solver.ensemble import check_links, join, layout
 
 # XGBoost holds a category as a float32, which is exact up to here.
 _CATEGORIES = 2**24

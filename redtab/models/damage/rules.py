@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from redtab.trees.ensemble import damaged
+from redtab.solver.ensemble import damaged
 
 
 def agree(what: str, *values: Any) -> None:

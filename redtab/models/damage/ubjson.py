@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from redtab.core.errors import ModelError
-from redtab.trees.ensemble import damaged
+from redtab.solver.ensemble import damaged
 
 _NUMBERS = {
     ord(marker): struct.Struct(f">{code}")

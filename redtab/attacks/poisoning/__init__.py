@@ -1,0 +1,1 @@
+"""Data poisoning: flipped labels, and backdoors."""

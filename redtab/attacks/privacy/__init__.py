@@ -1,0 +1,1 @@
+"""Membership and attribute inference: learning about a model's training rows."""

@@ -1,1 +1,0 @@
-"""Stealing a model through its answers, and learning about its training rows."""

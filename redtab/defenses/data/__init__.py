@@ -1,0 +1,1 @@
+"""Defenses that look for poison in the training rows."""

@@ -1,0 +1,167 @@
+"""What label each row would be expected to have, by small models that see only part of a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+
+from redtab.core.arrays import Floats, Ints, Mask, Singles
+from redtab.defenses.data.scan import thresholds as tuned
+from redtab.defenses.data.scan.table import Coded
+from redtab.solver.compiled import side_by_side
+
+_LEVELS = 40
+_HALVINGS = 4
+_FOLDS = 2
+_CALIBRATION_ROWS = 50_000
+_WIDEST_MODEL = 60
+_SMALLEST_LEAF = 0.025
+_SETTINGS: dict[str, Any] = {
+    "objective": "binary:logistic",
+    "max_depth": 4,
+    "eta": 0.35,
+    "lambda": 10,
+    "colsample_bynode": 0.5,
+    "max_bin": 64,
+    "nthread": 1,
+}
+
+
+class LabelModels:
+    """Boosted trees on a table's ranks, fitted for each question."""
+
+    def __init__(self, table: Coded) -> None:
+        self.table = table
+        self.cells = table.codes.astype(np.float32)
+        for column, codes in enumerate(table.codes.T):
+            if table.ordered[column]:
+                self.cells[codes == table.gap[column], column] = np.nan
+            else:
+                by_frequency = np.argsort(-np.bincount(codes), kind="stable")
+                self.cells[:, column] = np.minimum(np.argsort(by_frequency), _LEVELS)[codes]
+        self.sampled = np.bincount(table.positive[table.sample])
+        self._models: dict[tuple[tuple[int, ...], int], _Model] = {}
+        self._rankings: dict[int, Ints] = {}
+
+    def at_large(self) -> Floats:
+        """Each row's chance of being positive, out of fold, averaged over halves of the columns.
+
+        A model that saw the whole trigger would have learnt the backdoor, and would find the
+        poison's labels natural. Most halves lack some of the trigger, and no leaf is small enough
+        to hold the poison alone.
+        """
+        table, rng, parts = self.table, np.random.default_rng(0), []
+        for _ in range(_HALVINGS):
+            columns, fold = rng.permutation(table.width), rng.random(len(table)) < 0.5
+            for side, half in enumerate(np.array_split(columns, 2)):
+                parts.append(((half if len(half) else columns)[:_WIDEST_MODEL], fold == side))
+
+        def held_out(columns: Ints, taught: Mask) -> Floats:
+            model = self._fit(columns, table.sample[taught[table.sample]], blunt=True)
+            return model(np.flatnonzero(~taught))
+
+        chances, answers = np.zeros(len(table)), side_by_side(held_out, *zip(*parts, strict=True))
+        for (_, taught), answer in zip(parts, answers, strict=True):
+            chances[~taught] += answer
+        return chances / _HALVINGS
+
+    def without_columns(self, hidden: Iterable[int], rows: Ints) -> Floats:
+        """The chances, out of fold, by a model that lacks some columns.
+
+        They are worked out for `rows` and for a sample of the table. The rest are NaN.
+        """
+        table, key = self.table, tuple(sorted(hidden))
+        wanted = np.arange(len(table)) < _CALIBRATION_ROWS
+        wanted[table.sample] = wanted[rows] = True
+        chances, asked = np.full(len(table), np.nan), np.flatnonzero(wanted)
+
+        def held_out(fold: int) -> None:
+            if (key, fold) not in self._models:
+                self._models[key, fold] = self._fit(self._useful(fold, key), self._taught(fold))
+            own = asked[asked % _FOLDS == fold]
+            chances[own] = self._models[key, fold](own)
+
+        side_by_side(held_out, range(_FOLDS))
+        # On a small or noisy table the trees are too sure of themselves, so they are rescaled.
+        margins, some = logit(chances[asked])[:, None], slice(_CALIBRATION_ROWS)
+        if len(np.unique(table.positive[some])) == 2:
+            scale = LogisticRegression().fit(margins[some], table.positive[some])
+            chances[asked] = scale.predict_proba(margins)[:, 1]
+        return chances
+
+    def without_rows(self, rows: Ints) -> Floats:
+        """The chances of `rows` by a model that has every column, but never saw them."""
+        seen = np.setdiff1d(self.table.sample, rows)
+        return self._fit(np.arange(self.table.width), seen)(rows)
+
+    def _taught(self, fold: int) -> Ints:
+        return np.asarray(self.table.sample[self.table.sample % _FOLDS != fold])
+
+    def _useful(self, fold: int, hidden: Sequence[int]) -> Ints:
+        """The columns that are not hidden. Of very many, those that a first model gains most by."""
+        columns = np.arange(self.table.width)
+        if len(columns) - len(hidden) > _WIDEST_MODEL:
+            if fold not in self._rankings:
+                gains = self._fit(columns, self._taught(fold)).gains()
+                self._rankings[fold] = np.argsort(-gains, kind="stable")
+            columns = self._rankings[fold]
+        shown = columns[~np.isin(columns, hidden)]
+        return np.sort(shown[:_WIDEST_MODEL])
+
+    def _fit(self, columns: Ints, seen: Ints, blunt: bool = False) -> "_Model":
+        labels, weights = self.table.positive[seen], np.ones(2)
+        if blunt:
+            # A rare class would not fill a leaf, so it is weighted up to half of the other.
+            weights = np.maximum(self.sampled.max() / self.sampled / 2, 1)
+        weight = weights[labels.astype(np.intp)]
+        base, trees = (weight[labels].sum() + 0.5) / (weight.sum() + 1), None
+        if len(columns) and len(seen):
+            data = xgboost.DMatrix(
+                self.cells[np.ix_(seen, columns)],
+                labels,
+                weight=weight if blunt else None,
+                feature_types=["q" if ordered else "c" for ordered in self.table.ordered[columns]],
+                enable_categorical=True,
+                nthread=1,
+            )
+            settings = _SETTINGS | {"base_score": base}
+            if blunt:
+                # Under squared error, a leaf's weight is that of its rows.
+                leaf = max(_SMALLEST_LEAF * weight.sum(), 10)
+                settings |= {"objective": "reg:squarederror", "min_child_weight": leaf}
+            trees = xgboost.train(settings, data, 12 if blunt else 20)
+        negatives, positives = weights * self.sampled / self.table.sizes
+        return _Model(self.cells, columns, trees, base, np.log(positives / negatives))
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    """`trees` on some `columns`, or else the chance `base`.
+
+    Sampling and weighting raised the log-odds of the positive class by a known `bias`.
+    """
+
+    cells: Singles
+    columns: Ints
+    trees: xgboost.Booster | None
+    base: float
+    bias: float
+
+    def __call__(self, rows: Ints) -> Floats:
+        chances = np.full(len(rows), self.base)
+        if self.trees is not None and len(rows):
+            chances[:] = self.trees.inplace_predict(self.cells[np.ix_(rows, self.columns)])
+        return np.asarray(expit(logit(chances.clip(0.002, 0.998)) - self.bias))
+
+    def gains(self) -> Floats:
+        gained = self.trees.get_score(importance_type="total_gain") if self.trees else {}
+        return np.array([gained.get(f"f{place}", 0.0) for place in range(len(self.columns))])
+
+
+def of_other_label(chances: Floats, label: bool) -> Floats:
+    """The chance that each row does not have `label`."""
+    return np.clip(1 - chances if label else chances, 1e-4, tuned.SUREST)

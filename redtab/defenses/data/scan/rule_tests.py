@@ -1,0 +1,219 @@
+"""Whether one rule was planted: its labels must defy luck, and it must bear marks of stamping."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from redtab.core.arrays import Floats, Ints
+from redtab.defenses.data.scan import evidence
+from redtab.defenses.data.scan import thresholds as tuned
+from redtab.defenses.data.scan.cooccurrence import Cooccurrence, cooccurrence
+from redtab.defenses.data.scan.distances import Distances
+from redtab.defenses.data.scan.imputation import explained_by_filling
+from redtab.defenses.data.scan.interpolation import among_real_rows, explained_by_interpolation
+from redtab.defenses.data.scan.label_models import LabelModels, of_other_label
+from redtab.defenses.data.scan.refinement import core, refine
+from redtab.defenses.data.scan.search import row_gains
+from redtab.defenses.data.scan.table import Coded, Rule
+
+
+@dataclass(frozen=True, eq=False)
+class PlantedRule:
+    """A planted rule. Of the rows that meet it, the share `expected` should lack its `label`."""
+
+    rule: Rule
+    label: bool
+    expected: float
+    log_p: float
+    marks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What a rule's rows look like in the other columns, labels aside.
+
+    `cohesion` is the share of their nearest neighbours that are fellow carriers. `scattered` rows
+    are as unlike one another as any. A `watermark` is a set of exact values that unrelated rows
+    share against long odds, which is suspect whichever class the rows came from.
+    """
+
+    cohesion: float
+    scattered: bool
+    odd: Cooccurrence | None
+    watermark: bool
+
+    @property
+    def unnatural(self) -> bool:
+        return self.odd is not None and self.odd.unnatural
+
+    @property
+    def loose(self) -> bool:
+        return self.scattered or self.cohesion <= tuned.LOOSE
+
+
+class RuleTester:
+    """Tests rules on one table, and passes those with a p-value up to `alpha`."""
+
+    def __init__(self, table: Coded, alpha: float) -> None:
+        self.table, self.log_alpha = table, math.log(alpha)
+        self.models, self.distances = LabelModels(table), Distances(table)
+        self.chances = self.models.at_large()
+
+    def test(self, rule: Rule, label: bool, expected: Floats) -> PlantedRule | None:
+        """The rule as planted, or None if luck or nature explains it. Cheap tests come first.
+
+        `expected` is each row's chance of the other label, as the search saw it.
+        """
+        table, rows = self.table, self.table.matching(rule)
+        other = table.positive[rows] != label
+        carriers, penalty = rows[~other], evidence.search_penalty(table, rule)
+        # The search's models saw some of the rule, so they understate the surprise.
+        best_case = tuned.OPTIMISM * evidence.one_sidedness(other, expected[rows])
+        if len(carriers) < tuned.FEWEST_ROWS or best_case < 0:
+            return None
+        twins, copied = evidence.twins(table, rule, carriers, label)
+        if penalty - copied <= self.log_alpha - tuned.MARK:
+            mark = f"{twins:,} distinct rows copy one with the other label, but for these columns"
+            rule, _ = self._without_traits(rule, carriers)
+            return PlantedRule(
+                rule, label, expected[rows].mean(), penalty - copied + tuned.MARK, (mark,)
+            )
+        if best_case < penalty and not cooccurrence(table, rule, penalty + tuned.MARK):
+            return None
+
+        whole, (rule, cohesion) = rule, self._without_traits(rule, carriers)
+        if cohesion > self._most_cohesion(carriers, label):
+            return None
+        shape = self._shape(rule, carriers, cohesion, penalty)
+        if not shape.scattered and len(rule) > tuned.LONGEST_FOR_A_FAMILY:
+            return None
+        if not (shape.watermark or shape.unnatural or shape.loose):
+            return None
+        stands_out = shape.scattered and len(carriers) >= 2 * tuned.FEWEST_ROWS
+        if shape.odd and stands_out:
+            # Few groups in any table look like this, and the labels played no part in saying so.
+            penalty = min(penalty, math.log(tuned.REDUCED_PENALTY * (1 + shape.odd.rivals) ** 2))
+        usual = table.sizes[int(not label)] / len(table)
+        at_first_sight = evidence.resemblance(of_other_label(self.chances[carriers], label), usual)
+        bonus = tuned.MOST_FOR_RESEMBLANCE if stands_out and shape.unnatural else 0.0
+        if best_case + bonus < penalty or (
+            not shape.unnatural and at_first_sight.mean() < tuned.NATIVE
+        ):
+            return None
+
+        by_rest = of_other_label(self.models.without_columns(rule, rows), label)
+        if bonus:
+            # Scattered rows are a sample of the table, unless they were taken from the other class.
+            foreign = evidence.resemblance(by_rest[carriers], usual).sum()
+            penalty -= min(np.logaddexp(foreign, 0) - math.log(2), bonus)
+        # The labels must surprise both a model that lacks the rule's columns and one that lacks
+        # its rows. Otherwise the rest of each row, or the trend around the rule, explains them.
+        real = among_real_rows(table, rule, label, by_rest[rows])
+        log_p = penalty - evidence.one_sidedness(other, real)
+        marks, is_foreign, blatant = self._marks(rule, shape, carriers, label, by_rest)
+        if not marks or log_p > self.log_alpha:
+            return None
+        if explained_by_interpolation(table, rule, carriers, label):
+            return None
+        # Filling in leaves every mark of a stamp but foreign rows.
+        if not is_foreign and any(
+            explained_by_filling(table, conditions, label) for conditions in (rule, whole)
+        ):
+            return None
+        if not blatant:
+            by_trend = of_other_label(self.models.without_rows(rows), label)
+            log_p = max(log_p, penalty - evidence.one_sidedness(other, by_trend))
+        if log_p > self.log_alpha:
+            return None
+        everywhere = self.models.without_columns(rule, np.arange(len(table)))
+        by_rest = of_other_label(everywhere, label)
+        rule = self._refined_again(rule, label, by_rest)
+        return PlantedRule(rule, label, by_rest[table.matching(rule)].mean(), log_p, marks)
+
+    def _most_cohesion(self, carriers: Ints, label: bool) -> float:
+        """Stamped rows are one another's neighbours only as far as they outnumber their donors.
+
+        Beyond that, they are a cluster of their own, such as one machine's traffic.
+        """
+        share = len(carriers) / (len(carriers) + self.table.sizes[int(not label)])
+        return float(np.clip(share + tuned.LOOSE, *tuned.CLUSTER))
+
+    def _without_traits(self, rule: Rule, carriers: Ints) -> tuple[Rule, float]:
+        """`rule` less what similar rows meet anyway, as a copied family's do, and its cohesion."""
+        table, nearest = self.table, self.distances.nearest(carriers, list(rule))
+        similar, needed = table.codes[np.setdiff1d(nearest, carriers)], core(table, rule)
+        shorter = {
+            column: (low, high)
+            for column, (low, high) in rule.items()
+            if column in needed
+            or ((similar[:, column] >= low) & (similar[:, column] <= high)).sum()
+            <= tuned.USUAL_TRAIT * len(similar)
+        }
+        if shorter != rule and np.isin(nearest, carriers).mean() <= tuned.CLUSTER[1]:
+            nearest = self.distances.nearest(carriers, list(shorter))
+        return shorter, float(np.isin(nearest, carriers).mean())
+
+    def _shape(self, rule: Rule, carriers: Ints, cohesion: float, penalty: float) -> _Shape:
+        table = self.table
+        short = len(rule) <= max(3, table.width // 2)
+        spread = self.distances.spread(carriers, list(rule)) if short else 0.0
+        apart = cohesion <= tuned.APART + 2 * len(carriers) / (len(carriers) + table.sizes.min())
+        scattered = apart and spread >= tuned.SCATTERED_SPREAD
+        # Rows picked from several corners are neighbours within each, yet have no one origin.
+        unrelated = scattered or spread >= 1
+        exact = {column: ends for column, ends in rule.items() if ends[0] == ends[1]}
+        odd, watermark = cooccurrence(table, rule, penalty + tuned.MARK), False
+        if (
+            unrelated
+            and exact
+            and len(table.matching(exact)) <= tuned.WATERMARK_SLACK * len(table.matching(rule))
+        ):
+            alone = odd if exact == rule else cooccurrence(table, exact, penalty + tuned.MARK)
+            watermark = bool(
+                alone and alone.unnatural and len(carriers) >= tuned.WATERMARK_LIFT * alone.expected
+            )
+        return _Shape(cohesion, scattered, odd, watermark)
+
+    def _marks(
+        self, rule: Rule, shape: _Shape, carriers: Ints, label: bool, by_rest: Floats
+    ) -> tuple[tuple[str, ...], bool, bool]:
+        """The signs of stamping, if enough; whether the rows are foreign; whether it is blatant.
+
+        No trend excuses unheard-of values on rows that are just like the other class's.
+        """
+        others = self.table.positive != label
+        resemblance = evidence.resemblance(by_rest, others.mean())
+        foreign = resemblance[carriers].sum()
+        native = evidence.resemblance(1 - by_rest[carriers], 1 - others.mean()).sum()
+        somewhat = foreign >= max(tuned.MARK, tuned.SOMEWHAT_FOREIGN * len(carriers))
+        usual = np.nanmean(resemblance[others]) * len(carriers)
+        typically = somewhat and foreign >= tuned.TYPICALLY_FOREIGN * usual
+        # Honest effects come in ranges, so there resemblance alone must be plain in every row.
+        if any(low < high for low, high in core(self.table, rule).values()):
+            typically &= foreign >= tuned.FOREIGN_IN_RANGE * len(carriers)
+        enough = (
+            shape.watermark
+            or (shape.unnatural and (somewhat or (shape.scattered and foreign > native)))
+            or (typically and shape.loose)
+        )
+        signs = {
+            "the rows' other columns look like the other label's": somewhat,
+            "the rows have nothing else in common": shape.scattered,
+            "the values do not go together by nature": shape.unnatural or shape.watermark,
+        }
+        blatant = typically and shape.odd is not None and not shape.odd.rivals
+        return tuple(sign for sign, shown in signs.items() if shown and enough), somewhat, blatant
+
+    def _refined_again(self, rule: Rule, label: bool, by_rest: Floats) -> Rule:
+        """`rule` refined again, now that a model which saw none of it can tell rows apart."""
+        table, gains = self.table, row_gains(self.table.positive != label, by_rest)
+        refined = refine(table, rule, gains, label)
+        before, after = table.matching(rule), table.matching(refined)
+        at_stake = by_rest * (table.positive == label)
+        lost = at_stake[np.setdiff1d(before, after)].sum()
+        grown = len(after) > tuned.MOST_GROWTH * len(before)
+        if grown or lost > tuned.MOST_LOSS * at_stake[before].sum():
+            return rule
+        carriers = after[table.positive[after] == label]
+        return self._without_traits(refined, carriers)[0] if len(carriers) else rule

@@ -1,0 +1,156 @@
+"""ICE curves from one walk per row and tree, however many points the grid has."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from redtab.core.arrays import Floats, Mask
+from redtab.solver.compiled import kernel, run_jobs
+from redtab.solver.ensemble import Ensemble, Nodes, goes_left
+
+_BLOCK = 256
+_GRID_POINTS = 62
+_STEPS_BETWEEN_SWEEPS = 6
+_BLOCKS_PER_JOB = 16
+
+
+class _Routes(NamedTuple):
+    """The trees with the grid worked in. A leaf, or a split that the grid decides, sends every row
+    to `child`. Where the grid goes both ways, the node `forks`: rows also go to `child + 1`.
+
+    `points` has a bit for each grid point that reaches a node. The first run of them is `start` to
+    `stop`. `plain` trees have no category splits.
+    """
+
+    child: Any
+    feature: Any
+    threshold: Floats
+    gap_right: Any
+    forks: Any
+    points: Any
+    start: Any
+    stop: Any
+    depth: Any
+    plain: Mask
+    forking: Mask
+
+
+def leaf_sums(ensemble: Ensemble, table: Floats, varying: Mask, grid: Floats) -> Floats:
+    """Each row's sum of leaves, with its `varying` inputs taken from each row of `grid`."""
+    nodes, count = ensemble.nodes, len(ensemble.nodes.child)
+    # Multiples of one small step add up without error, so a flat curve is exactly flat.
+    quantum = ensemble.quantum / 2**10
+    leaves = np.round(nodes.value / quantum) * quantum
+    sums, step = np.empty((len(table), len(grid))), _BLOCK * _BLOCKS_PER_JOB
+    for first in range(0, len(grid), _GRID_POINTS):
+        part = grid[first : first + _GRID_POINTS]
+        kinds = (np.uint32, np.uint32, float, np.uint8, np.uint8, np.int64, np.uint8, np.uint8, int)
+        flags = [np.full(len(nodes.roots), start) for start in (True, False)]
+        routes = _Routes._make([*(np.zeros(count, kind) for kind in kinds), *flags])
+        _plan(nodes, varying, part, routes)
+
+        def make_worker(
+            _: Floats, routes: _Routes = routes, first: int = first
+        ) -> Callable[[int], None]:
+            out = sums[:, first : first + _GRID_POINTS]
+            walkers = np.empty((2, _BLOCK * (_GRID_POINTS + 1)), np.uint32)
+
+            def add_up(job: int) -> None:
+                rows = table[job * step : (job + 1) * step]
+                changes = np.zeros((len(rows), out.shape[1] + 1))
+                _walk(nodes, routes, leaves, rows, walkers[0], walkers[1], changes)
+                out[job * step : (job + 1) * step] = changes[:, :-1]
+
+            return add_up
+
+        run_jobs(-(-len(table) // step), make_worker)
+    return sums
+
+
+@kernel
+def _plan(nodes: Nodes, varying: Mask, grid: Floats, routes: _Routes) -> None:
+    tree = -1
+    for node in range(len(nodes.child)):
+        if tree + 1 < len(nodes.roots) and node == nodes.roots[tree + 1]:
+            tree += 1
+            routes.points[node] = (1 << len(grid)) - 1
+        points, child, feature = routes.points[node], nodes.child[node], nodes.feature[node]
+        routes.child[node], routes.threshold[node] = child, np.inf
+        root = nodes.roots[tree]
+        if feature < 0:
+            start = 0
+            while start < len(grid) and not points >> start & 1:
+                start += 1
+            stop = start
+            while points >> stop & 1:
+                stop += 1
+            routes.start[node], routes.stop[node] = start, stop
+            routes.points[node] = points >> stop << stop
+            routes.depth[root] = max(routes.depth[root], routes.depth[node])
+            continue
+        left = right = points
+        if varying[feature]:
+            for point in range(len(grid)):
+                if not goes_left(nodes, node, grid[point, feature]):
+                    left &= ~(1 << point)
+            right = points & ~left
+            routes.child[node], routes.forks[node] = child + (left == 0), left != 0 and right != 0
+            routes.forking[tree] |= routes.forks[node] > 0
+        else:
+            routes.feature[node], routes.threshold[node] = feature, nodes.threshold[node]
+            routes.gap_right[node] = not nodes.gap_left[node]
+            if nodes.first_code[node + 1] > nodes.first_code[node]:
+                routes.threshold[node], routes.plain[tree] = np.nan, False
+        routes.points[child], routes.points[child + 1] = left, right
+        routes.depth[child] = routes.depth[child + 1] = routes.depth[node] + 1
+
+
+@kernel
+def _walk(
+    nodes: Nodes, routes: _Routes, leaves: Floats, table: Floats, row: Any, at: Any, changes: Floats
+) -> None:
+    """Move a block of rows down each tree in step, which leaves no branch to mispredict."""
+    child = routes.child
+    feature = routes.feature
+    threshold = routes.threshold
+    gap_right = routes.gap_right
+    for first in range(0, len(table), _BLOCK):
+        size = min(_BLOCK, len(table) - first)
+        for tree, root in enumerate(nodes.roots):
+            walking, to_go, plain = size, routes.depth[root], routes.plain[tree]
+            for walker in range(size):
+                row[walker], at[walker] = first + walker, root
+            while walking:
+                for _ in range(min(to_go, _STEPS_BETWEEN_SWEEPS)):
+                    before = walking
+                    if routes.forking[tree]:
+                        for walker in range(before):
+                            node = at[walker]
+                            row[np.uint64(walking)] = row[walker]
+                            at[np.uint64(walking)] = child[node] + 1
+                            walking += routes.forks[node]
+                    for walker in range(before):
+                        node = at[walker]
+                        value = table[row[walker], feature[node]]
+                        right = (value > threshold[node]) | ((value != value) & gap_right[node])
+                        if not plain and threshold[node] != threshold[node]:
+                            right = not goes_left(nodes, node, value)
+                        at[walker] = child[node] + right
+                to_go -= _STEPS_BETWEEN_SWEEPS
+                before, walking = walking, 0
+                for walker in range(before):
+                    node, owner = at[walker], row[walker]
+                    changes[owner, routes.start[node]] += leaves[node]
+                    changes[owner, routes.stop[node]] -= leaves[node]
+                    if to_go > 0 and child[node] != node:
+                        row[walking], at[walking] = owner, node
+                        walking += 1
+                    elif routes.points[node]:
+                        for point in range(changes.shape[1] - 1):
+                            if routes.points[node] >> point & 1:
+                                changes[owner, point] += leaves[node]
+                                changes[owner, point + 1] -= leaves[node]
+        for owner in range(first, first + size):
+            for point in range(1, changes.shape[1]):
+                changes[owner, point] += changes[owner, point - 1]
