@@ -21,16 +21,16 @@ def search(name, cost, count=100):
     return found.table, seconds / len(rows)
 
 
-def line(work, ours, peer, target, seconds=None, peer_seconds=None):
+def line(work, ours, peer, seconds=None, peer_seconds=None):
     ratio = f"{peer_seconds / seconds:,.1f}" if peer_seconds else ""
-    return {"Work": work, "redtab": ours, "Peer": peer, "Times as fast": ratio, "Target": target}
+    return {"Work": work, "redtab": ours, "Peer": peer, "Times as fast": ratio}
 
 
 def described(table, seconds):
     return f"{(table['status'] == 'optimal').sum()} proved, {1000 * seconds:.2f} ms a row"
 
 
-def beside_veritas(name, target):
+def beside_veritas(name):
     import veritas
 
     table, seconds = search(name, "linf")
@@ -39,7 +39,7 @@ def beside_veritas(name, target):
     proved, total = reference.timed(partial(evasion_peers.veritas_proofs, trees, rows))
     peer = f"Veritas: {proved} proved, {1000 * total / len(rows):.1f} ms a row"
     work = f"Optimal L∞, model {name.upper()}"
-    return line(work, described(table, seconds), peer, target, seconds, total / len(rows))
+    return line(work, described(table, seconds), peer, seconds, total / len(rows))
 
 
 def beside_highs(cost):
@@ -51,7 +51,7 @@ def beside_highs(cost):
     agree = np.isclose(costs, table["cost"][:SLOW_ROWS], rtol=1e-4).sum()
     peer = f"HiGHS: {total / len(rows):.2f} s a row on the first {len(rows)}; {agree} costs agree"
     work = f"Optimal {cost.upper()}, model A"
-    return line(work, described(table, seconds), peer, "500", seconds, total / len(rows))
+    return line(work, described(table, seconds), peer, seconds, total / len(rows))
 
 
 def beside_ocean(python):
@@ -59,7 +59,7 @@ def beside_ocean(python):
     rows = reference.flagged_rows("a", SLOW_ROWS)
     proved, each = evasion_peers.ocean_seconds(python, reference.model("a"), rows)
     peer = f"OCEAN (CP-SAT): {each:.2f} s a row on the first {len(rows)}; {proved} proved"
-    return line("Optimal L1, model A", described(table, seconds), peer, "", seconds, each)
+    return line("Optimal L1, model A", described(table, seconds), peer, seconds, each)
 
 
 def beside_scikit_learn(name):
@@ -81,17 +81,17 @@ def beside_scikit_learn(name):
     np.testing.assert_allclose(curves, [part["individual"][0] for part in expected], atol=1e-5)
     work = f"ICE: 10 features, 10,000 rows, 20 points, model {name.upper()}"
     peer = f"scikit-learn: {peer_seconds:.2f} s"
-    return line(work, f"{seconds:.3f} s", peer, "8", seconds, peer_seconds)
+    return line(work, f"{seconds:.3f} s", peer, seconds, peer_seconds)
 
 
 def run():
     lines = [
-        beside_veritas("a", "10"),
-        beside_veritas("b", "100 proved; 10"),
+        beside_veritas("a"),
+        beside_veritas("b"),
         beside_highs("l1"),
         beside_highs("l0"),
         *map(beside_ocean, filter(None, [os.environ.get("REDTAB_OCEAN_PYTHON")])),
-        line("Optimal L1, model B", described(*search("b", "l1")), "none", "95 proved"),
+        line("Optimal L1, model B", described(*search("b", "l1")), "none"),
         beside_scikit_learn("a"),
         beside_scikit_learn("b"),
     ]
