@@ -1,5 +1,7 @@
 """The manual's examples run, and its reference is complete."""
 
+import inspect
+import math
 import re
 import shlex
 import shutil
@@ -59,6 +61,26 @@ def test_every_public_name_is_documented():
     for name, value in names.items():
         if callable(value):
             assert value.__doc__ and not value.__doc__.startswith(f"{value.__name__}("), name
+
+
+def test_the_reference_gives_true_signatures():
+    names = public_names()
+    for name, written in re.findall(r"^\| `(rt\.[\w.]+)(.*?)` \|", page("api.md"), re.MULTILINE):
+        value, stale = names[name], f"{name}: run `python docs/write_api.py`"
+        if not callable(value) or (isinstance(value, type) and issubclass(value, Exception)):
+            assert not written, stale
+            continue
+        assert written, stale
+        stub = eval(f"lambda {written[1:-1]}: None", {"inf": math.inf})  # noqa: S307
+        stated, real = (inspect.signature(f).parameters.values() for f in (stub, value))
+        assert [(p.name, p.kind) for p in stated] == [(p.name, p.kind) for p in real], stale
+        for ours, theirs in zip(stated, real, strict=True):
+            default = str(theirs.default) if isinstance(theirs.default, Path) else theirs.default
+            if ours.default is ...:
+                assert default is not theirs.empty, stale
+                assert not isinstance(default, str | int | float | tuple | None), stale
+            else:
+                assert ours.default == default, stale
 
 
 def test_every_check_and_scenario_is_documented():
