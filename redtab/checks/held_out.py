@@ -61,17 +61,7 @@ def _test_rows_alone(domain: Domain) -> Domain:
 
 def _pooled(domain: Domain) -> Domain:
     """All of one file's rows as test rows. Limits that the split had set come from them all."""
-    names = domain.threat.changes
-    defaults = Threat(
-        {name: replace(c, low=None, high=None, levels=None) for name, c in names.items()}
-    )
-    defaults, changes = defaults.within(domain.schema, domain.train), {}
-    for name, change in names.items():
-        default = vars(defaults.changes[name])
-        unset = {
-            key: None for key in ("low", "high", "levels") if vars(change)[key] == default[key]
-        }
-        changes[name] = replace(change, **unset)  # type: ignore[arg-type]
+    changes = {name: change.as_stated() for name, change in domain.threat.changes.items()}
     pooled = _test_rows_alone(domain).with_test(pd.concat([domain.train, domain.test]).sort_index())
     assert domain.origin is not None
     notes = tuple(note for note in domain.notes if note != domain.origin.split_note)

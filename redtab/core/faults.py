@@ -14,12 +14,12 @@ def faults(
     before: pd.DataFrame,
     after: pd.DataFrame,
     edited: Iterable[str] | None = None,
-    frozen: bool = True,
+    as_stated: bool = False,
 ) -> tuple[Violations, Violations]:
     """How `after` breaks the schema, and how the threat. An old fault does not count.
 
-    In a wide table, it saves time to name the only columns that were `edited`. Columns that the
-    threat leaves out may not change if `frozen`.
+    In a wide table, it saves time to name the only columns that were `edited`. `as_stated` holds
+    them only to the limits that the user stated for those very columns.
     """
     schema, changes, forbidden = domain.schema, domain.threat.changes, {}
     invalid = schema.joint_violations(*map(schema.encode, (after, before))) if schema.joint else {}
@@ -32,9 +32,10 @@ def faults(
             continue
         invalid |= {reason: rows & changed for reason, rows in column.violations(new).items()}
         if name in changes:
-            allowed = changes[name].allows(column, column.encode(old), column.encode(new))
+            change = changes[name].as_stated() if as_stated else changes[name]
+            allowed = change.allows(column, column.encode(old), column.encode(new))
             forbidden[f"{name} may not change in this way"] = changed & ~allowed
-        elif frozen and name not in schema.derived:
+        elif not as_stated and name not in schema.derived:
             forbidden[f"{name} may not change"] = changed
     return invalid, forbidden
 

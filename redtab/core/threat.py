@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import median_low
 from typing import Any, Literal, Self
 
@@ -36,6 +36,7 @@ class Change:
     cost: float = 1.0
     fill: bool = True
     blank: bool | None = None
+    _inferred: tuple[tuple[str, Any], ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         require_fields(self)
@@ -60,6 +61,15 @@ class Change:
     def ends(self) -> list[float]:
         """Those of `low` and `high` that are given."""
         return [end for end in (self.low, self.high) if end is not None]
+
+    def as_stated(self) -> "Change":
+        """This change without the limits that were taken from the data."""
+        unset: Any = {key: None for key, value in self._inferred if getattr(self, key) == value}
+        return replace(self, **unset, _inferred=())
+
+    def _inferring(self, **limits: Any) -> "Change":
+        inferred = tuple(pair for pair in limits.items() if getattr(self, pair[0]) is None)
+        return replace(self, **limits, _inferred=inferred)
 
     def blanks(self, column: Column) -> tuple[float, ...]:
         """The missing value and the special codes that a cell may be changed to."""
@@ -132,7 +142,7 @@ class Threat:
                 require_known(f"level of {name}", change.levels or (), column.levels)
                 if change.levels is None:
                     seen = np.unique(column.amounts(train[name]))
-                    change = replace(change, levels=tuple(column.decode(seen[seen >= 0])))
+                    change = change._inferring(levels=tuple(column.decode(seen[seen >= 0])))
             elif change.low is None or change.high is None:
                 values = column.amounts(train[name])
                 seen = column.round(values if len(values) else np.zeros(1))
@@ -141,6 +151,6 @@ class Threat:
                 high = float(seen.max()) if change.high is None else change.high
                 if low > high:
                     raise InputError(f"The limit on {name!r} is outside its range. Give both ends.")
-                change = replace(change, low=low, high=high)
+                change = change._inferring(low=low, high=high)
             changes[name] = change
         return Threat(changes)

@@ -12,12 +12,16 @@ QUICK = False
 SEED = 0
 
 # %%
+from dataclasses import replace
+
 import pandas as pd
 
 import redtab as rt
 
 page = rt.course.Page("flows-backdoor", quick=QUICK, seed=SEED)
 domain = page.load(DOMAIN, quick_rows=6_000)
+# As in the lesson, the attacker can set the trigger's columns to any value.
+domain = replace(domain, threat=rt.Threat.everything(domain.schema))
 doses = [0, 80, 320] if QUICK else [0, 10, 20, 40, 80, 160, 320]
 seeds = range(SEED, SEED + 3)
 victims = {"forest": {"n_estimators": 20} if QUICK else {}, "logistic": {}}

@@ -12,12 +12,16 @@ QUICK = False
 SEED = 0
 
 # %%
+from dataclasses import replace
+
 import pandas as pd
 
 import redtab as rt
 
 page = rt.course.Page("flows-filters", quick=QUICK, seed=SEED)
 domain = page.load(DOMAIN, quick_rows=6_000)
+# As in the lesson, the attacker can set the trigger's columns to any value.
+domain = replace(domain, threat=rt.Threat.everything(domain.schema))
 seeds = range(SEED, SEED + 3)
 forest = {"n_estimators": 20} if QUICK else {"n_estimators": 150}
 network = {"max_iter": 20} if QUICK else {"max_iter": 200}

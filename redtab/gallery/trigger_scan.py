@@ -10,12 +10,16 @@ QUICK = False
 SEED = 0
 
 # %%
+from dataclasses import replace
+
 import pandas as pd
 
 import redtab as rt
 
 page = rt.course.Page("trigger-scan", quick=QUICK, seed=SEED)
 domain = page.load(DOMAIN, quick_rows=3_000)
+# As in the lesson, the attacker can set the trigger's columns to any value.
+domain = replace(domain, threat=rt.Threat.everything(domain.schema))
 seeds = range(SEED, SEED + (1 if QUICK else 3))
 count = 40 if QUICK else 160
 

@@ -218,6 +218,15 @@ def test_only_rows_that_can_reach_a_trigger_count(loans, split):
     assert finding.estimate.total == able.sum() < len(able)
 
 
+@pytest.mark.parametrize(("change", "reaches"), [(rt.Change(), True), (rt.Change(high=1), False)])
+def test_only_a_stated_limit_keeps_a_row_from_a_trigger(loans, split, change, reaches):
+    domain = split(
+        loans.assign(debt=loans["debt"].mask(loans.index == 599, 3)), changes={"debt": change}
+    )
+    passes = rt.attacks.trigger_success(lambda r: np.zeros(len(r)), domain, rt.Trigger({"debt": 2}))
+    assert set(passes) == {reaches}
+
+
 @pytest.mark.parametrize(("job", "written"), [("audit", "report.json"), ("scan", "suspects.csv")])
 def test_a_reader_that_leaves_loses_no_file_and_sets_no_status(loans, tmp_path, job, written):
     loans.to_csv(tmp_path / "t.csv", index=False)

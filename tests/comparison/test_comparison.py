@@ -53,7 +53,7 @@ def test_a_line_agrees_with_the_same_steps_done_by_hand(domain, mixed):
     def evaded(rows, seed):
         model = rt.models.train("forest", rows, seed=seed, n_estimators=20)
         stamped = domain.test[domain.test["bad"] == 1].assign(c=4.5, kind="z")
-        return model.predict_proba(stamped[domain.features])[:, 1] < 0.5
+        return model.predict(stamped[domain.features]) == 0
 
     poisoned = [rt.attacks.plant_trigger(domain, domain.trigger, count=13, seed=s) for s in (0, 1)]
     hits = [evaded(poison.domain, seed) for seed, poison in enumerate(poisoned)]

@@ -132,11 +132,12 @@ def test_every_attack_and_defense_on_every_domain(domain, step):
 
 
 @pytest.mark.parametrize("name", rt.models.VICTIMS)
-def test_every_victim_learns_and_is_trained_once(name):
+def test_every_victim_learns_and_learns_the_same_again(name):
     domain = small_domain("flows", True)
     model = rt.models.train(name, domain)
     assert rt.models.assess(model, domain).auc > 0.8
-    assert rt.models.train(name, domain.with_train(domain.train.copy())) is model
+    again = rt.models.train(name, domain.with_train(domain.train.copy()))
+    assert (again.predict_proba(domain.test) == model.predict_proba(domain.test)).all()
     assert rt.models.train(name, rt.attacks.flip_labels(domain, count=1).domain) is not model
 
 

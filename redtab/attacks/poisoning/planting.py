@@ -112,11 +112,11 @@ def trigger_success(
 def carriers(domain: Domain, trigger: Trigger, seed: int = 0) -> tuple[pd.DataFrame, Mask]:
     """The positive test rows that can take the trigger, with it, and which of them those are.
 
-    A trigger may name a column that the threat leaves out: stating it says that it can be set.
+    Stating a trigger says that it can be set, so only limits that are stated too keep a row out.
     """
     targets = domain.test[domain.labels(domain.test)]
     stamped = trigger.stamp(targets, domain.schema, seed=seed)
-    invalid, forbidden = faults(domain, targets, stamped, trigger.values, frozen=False)
+    invalid, forbidden = faults(domain, targets, stamped, trigger.values, as_stated=True)
     able = ~any_violation(invalid | forbidden, len(targets))
     return stamped[able], able
 
