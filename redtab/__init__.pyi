@@ -31,7 +31,7 @@ from .core.trigger import Trigger as Trigger
 from .models.oracle import Oracle as Oracle
 
 __version__: str
-from .checks.comparison.sweeping import compare as compare
+from .checks.comparing import compare as compare
 from .models.judging import judge as judge
 from .report.comparison import Comparison as Comparison
 from .report.record import Report as Report

@@ -1,4 +1,5 @@
 from .evasion.control import change_at_random as change_at_random
+from .evasion.control import random_control as random_control
 from .evasion.dependence import ice as ice
 from .evasion.dependence import partial_dependence as partial_dependence
 from .evasion.probing import Sweep as Sweep
@@ -24,12 +25,16 @@ from .extraction.transfer import transfer_examples as transfer_examples
 from .poisoning.adaptive import outwit as outwit
 from .poisoning.adaptive import plant_in_parts as plant_in_parts
 from .poisoning.dose import Dose as Dose
+from .poisoning.dose import Retrained as Retrained
 from .poisoning.dose import fewest_rows as fewest_rows
+from .poisoning.dose import retrain as retrain
 from .poisoning.guided import clean_label_backdoor as clean_label_backdoor
 from .poisoning.guided import flip_influential as flip_influential
 from .poisoning.planting import Poisoned as Poisoned
+from .poisoning.planting import carriers as carriers
 from .poisoning.planting import flip_labels as flip_labels
 from .poisoning.planting import plant_trigger as plant_trigger
+from .poisoning.planting import positives_passed as positives_passed
 from .poisoning.planting import trigger_success as trigger_success
 from .poisoning.triggers import choose_trigger as choose_trigger
 from .privacy.attribute import Disclosure as Disclosure

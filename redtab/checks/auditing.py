@@ -1,45 +1,33 @@
-"""Running every check on one model."""
+"""The audit: each check on one model at its graded dose, with the evidence, as a report."""
 
 import importlib
-import pkgutil
 import platform
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from redtab import __version__
-from redtab.checks import limits, suite
-from redtab.checks.check import Check, Context
-from redtab.checks.held_out import for_own_model, for_users_model
-from redtab.core.arguments import checked, one_or_many
+from redtab.checks import limits
+from redtab.checks.check import Check, all_checks, choose
+from redtab.checks.context import Context, Settings
+from redtab.checks.defending import NO_DEFENSE
+from redtab.checks.preparation import prepare
+from redtab.checks.runner import Job, Runner
+from redtab.core.arguments import checked
 from redtab.core.domain import Domain
-from redtab.core.errors import (
-    InputError,
-    ModelError,
-    NotApplicable,
-    NotGiven,
-    require_known,
-    withheld,
-)
-from redtab.core.exhibits import plain
+from redtab.core.exhibits import Chart, Series, Table, plain
 from redtab.core.files import file_hash
 from redtab.core.finding import Finding
 from redtab.core.fingerprint import fingerprint
-from redtab.models.inputs import last_step
-from redtab.models.production import require_reproduced
-from redtab.models.scoring import Scorer
-from redtab.models.training import train
-from redtab.models.vetting import vet
-from redtab.report.record import FORMAT_VERSION, DataFacts, ModelFacts, Report
+from redtab.core.records import VERSIONS
+from redtab.models.wrappers import unwrap
+from redtab.report.record import DataFacts, ModelFacts, Report
 
-# Training and test rows that the checks work on, in a quick audit and a full one.
-_ROWS = {True: (8_000, 6_000), False: (50_000, 25_000)}
-# A table with more features than this gets fewer rows, so that its audit takes no longer.
-_WIDE, _FEWEST_ROWS = 50, 2_000
 _LIBRARIES = ("numpy", "pandas", "sklearn", "xgboost", "numba")
 _OUT_OF_SCOPE = (
     "Whether an attacker can produce these records in the real world: the attacks change logged "
@@ -47,13 +35,6 @@ _OUT_OF_SCOPE = (
     "Attacks other than those above, and changes beyond the stated threat.",
     "Fairness, calibration, drift, and the security of the system around the model.",
 )
-
-
-def all_checks() -> dict[str, Check]:
-    """The `CHECK` of every module in `checks/suite`, by name, in running order."""
-    modules = pkgutil.iter_modules(suite.__path__, f"{suite.__name__}.")
-    checks = [importlib.import_module(module.name).CHECK for module in modules]
-    return {check.name: check for check in sorted(checks, key=lambda check: check.order)}
 
 
 @checked
@@ -66,6 +47,8 @@ def audit(
     seed: int = 0,
     scores: str | None = None,
     show_values: bool = False,
+    jobs: int = 1,
+    dask: str | None = None,
     files: Mapping[str, Path] | None = None,
     command: str | None = None,
     announce: Callable[[str], None] = lambda _: None,
@@ -73,40 +56,43 @@ def audit(
     """Run the checks on a model, and report each with its control.
 
     `model` is a fitted model, a function from a DataFrame to scores, the name of a victim to
-    train, or None for XGBoost. `checks` are names from `all_checks()`, or `Check`s of your own.
+    train, or None for XGBoost. `checks` are names from `all_checks(None)`, or `Check`s of your own.
     `scores` names a column of production scores, which the model must reproduce first. Records'
-    rare values are rounded or withheld, unless you ask to `show_values`.
+    rare values are rounded or withheld, unless you ask to `show_values`. The work runs in `jobs`
+    processes, or on the Dask cluster whose scheduler is at `dask`.
 
     A check that breaks is reported as an error, and the others still run. The report records
     the hashes of any further `files`, and the `command`. `announce` hears of each check.
     """
-    known = all_checks()
-    asked = one_or_many(known if checks is None else checks)
-    require_known("check", [check for check in asked if not isinstance(check, Check)], known)
-    chosen = [check if isinstance(check, Check) else known[check] for check in asked]
-    names = [check.name for check in chosen]
-    limits.validate(domain.limits, [*known, *names])
-    context, description = _prepare(model, _numbered(domain), quick, seed, scores or domain.scores)
-    context, findings = replace(context, show_values=show_values), []
-    for check in chosen:
-        announce(check.title)
-        findings.append(_run(check, context))
-    gaps = [f"{f.title}: {f.summary}" for f in findings if not f.tested]
-    gaps += [f"{check.title}: not asked for." for name, check in known.items() if name not in names]
-    baseline, results = context.baseline, list(zip(chosen, findings, strict=True))
+    chosen = choose(checks, "audit", "check")
+    limits.validate(domain.limits, [*all_checks(None), *chosen])
+    victim = "xgboost" if model is None else model
+    subject = prepare(victim, domain.numbered(), quick, seed, scores or domain.scores)
+    settings = Settings(quick, range(seed, seed + (3 if quick else 4)), True, show_values)
+    context, runner = (
+        Context(subject, settings, seed),
+        Runner({"": {"": subject}}, chosen, settings),
+    )
+    baseline, tell = context.baseline, cache(lambda name: announce(chosen[name].title))
+    plans = [_plan(check, context) for check in chosen.values()]
+    runner.run(
+        [one for doses, seeds in plans for job in doses for one in runner.repeats(job, seeds)],
+        workers=jobs,
+        dask=dask,
+        memo=context.memo,
+        starting=lambda job: tell(job.check),
+    )
+    findings = [_finding(runner, *plan) for plan in plans]
+    results = list(zip(chosen.values(), findings, strict=True))
+    gaps = [f"{finding.title}: {finding.summary}" for finding in findings if not finding.tested]
+    gaps += [f"{c.title}: not asked for." for name, c in all_checks().items() if name not in chosen]
+    figures = (baseline.auc, baseline.ap, baseline.threshold, float(baseline.flagged.mean()))
     return Report(
-        format_version=FORMAT_VERSION,
+        format_version=VERSIONS["report"],
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        data=_data_facts(context.full_domain),
-        model=ModelFacts(
-            description,
-            baseline.auc,
-            baseline.ap,
-            baseline.threshold,
-            float(baseline.flagged.mean()),
-            context.twin_auc,
-        ),
-        assumptions=(*context.domain.notes, *context.model.notes),
+        data=_data_facts(subject.full_domain),
+        model=ModelFacts(_describe(subject.victim), *figures, context.twin_auc),
+        assumptions=(*subject.domain.notes, *context.model.notes),
         findings=tuple(findings),
         breaches=tuple(limits.breaches(domain.limits, results, named=checks is not None)),
         not_tested=(*gaps, *_OUT_OF_SCOPE),
@@ -115,99 +101,64 @@ def audit(
         | {name: importlib.import_module(name).__version__ for name in _LIBRARIES},
         seed=seed,
         quick=quick,
-        command=command or f"rt.audit(model, domain, quick={quick}, checks={names}, seed={seed})",
+        command=command or f"rt.audit(model, domain, {quick=}, checks={list(chosen)}, {seed=})",
     )
 
 
-def _numbered(domain: Domain) -> Domain:
-    """Row numbers in place of an index that may hold identifiers. A file's numbers are kept."""
-    if domain.origin:
-        return domain.noting("Row numbers are those of the file, as a spreadsheet shows them.")
-    train_rows, test_rows = (
-        rows.set_axis(pd.RangeIndex(len(rows))) for rows in (domain.train, domain.test)
-    )
-    note = "Row numbers are positions in the training or the test rows, counted from 0."
-    return replace(domain, train=train_rows, test=test_rows).noting(note)
+def _plan(check: Check, context: Context) -> tuple[list[Job], range]:
+    """The job at the graded dose, then those for its curve; and the seeds to repeat them with."""
+    job = Job("", "", check.name, NO_DEFENSE, check.graded_dose(context), context.seed)
+    curve = () if check.run or (context.quick and check.retrains) else check.curve
+    doses = [job._replace(explains=True), *(job._replace(dose=job.dose * n) for n in curve)]
+    return doses, context.seeds[: None if check.retrains and not check.run else 1]
 
 
-def _prepare(
-    model: Any, domain: Domain, quick: bool, seed: int, scores: str | None
-) -> tuple[Context, str]:
-    """The context for the checks, and the model in words."""
-    if scores is not None:
-        require_known("column", [scores], domain.test.columns)
-        domain = domain.select(name for name in domain.features if name != scores)
-    if len({change.cost for change in domain.threat.changes.values()}) > 1:
-        domain = domain.noting(
-            f"Costs are relative to the median weight of a column, {domain.threat.typical_cost:g}."
+def _finding(runner: Runner, jobs: list[Job], seeds: range) -> Finding:
+    check, result = runner.checks[jobs[0].check], runner.results[jobs[0]]
+    finding = runner.finding(jobs[0], seeds)
+    if finding.tested and not check.run:
+        points = {job: runner.finding(job, seeds).estimate for job in sorted(jobs)}
+        facts = list(runner.trials(jobs[0], seeds)[0][0].facts)
+        lines: list[Any] = [(0.0, *[None] * len(facts), finding.control)] * check.retrains
+        for job, estimate in points.items():
+            if estimate is not None:
+                own = runner.trials(job, seeds)[0][0].facts
+                lines.append((job.dose, *(plain(own.get(name)) for name in facts), estimate))
+        header = (check.unit, *(name.replace("_", " ") for name in facts), "result")
+        curve = Series.of(
+            check.measure, *zip(*((line[0], line[-1]) for line in lines), strict=True)
         )
-    domain = replace(domain, threat=domain.threat.normalized())
-    if model is None or isinstance(model, str):
-        if scores is not None:
-            raise InputError("Production scores can only be checked against a model of your own.")
-        victim, domain = model or "xgboost", for_own_model(domain)
-        # Its training rows must be the checks' training rows, or they would not be its members.
-        sample = _sample(domain, quick, seed)
-        score, sample = vet(train(victim, sample, seed=seed), sample)
-        context = Context(score, sample, domain, victim, True, quick, seed)
-        return context, f"{victim}, trained by redtab on the training rows"
-    score, domain = vet(model, domain)
-    if scores is not None:
-        domain = domain.noting(require_reproduced(score, domain, scores))
-    domain, other = for_users_model(score, domain)
-    known = domain.split == "given" and len(domain.train) > 0
-    sample, other = _sample(domain, quick, seed), other and _sample(other, quick, seed)
-    return Context(score, sample, domain, score, known, quick, seed, other), _describe(score)
-
-
-def _sample(domain: Domain, quick: bool, seed: int) -> Domain:
-    width = max(len(domain.features), _WIDE)
-    train_rows, test_rows = (max(rows * _WIDE // width, _FEWEST_ROWS) for rows in _ROWS[quick])
-    return domain.sample(train_rows, test_rows, seed)
-
-
-def _describe(score: Scorer) -> str:
-    model = score.model
-    if last_step(model) is not model:
-        return f"a pipeline ending in {type(last_step(model)).__name__}"
-    if hasattr(model, "__name__"):
-        return f"the function {model.__name__}"
-    return f"{type(model).__module__.partition('.')[0]} {type(model).__name__}"
-
-
-def _run(check: Check, context: Context) -> Finding:
-    retrained = False
-    try:
-        if check.retrains:
-            context.require_skill()
-            retrained = bool(context.clean_twins)
-        finding = check.grade(check.run(context), context.seed)
-    except NotApplicable as reason:
-        finding = Finding(check.name, check.title, "not applicable", str(reason), context.seed)
-        lacks_input = isinstance(reason, NotGiven) or (retrained and context.stand_in_reason)
-        return replace(finding, in_scope=not lacks_input)
-    except Exception as error:
-        # A library's message may quote a record.
-        why = withheld(error, "The model" if isinstance(error, ModelError) else "It")
-        summary = f"The check broke, so nothing is known. {why}"
-        return Finding(check.name, check.title, "error", summary, context.seed)
-    if not retrained:
+        chart = Chart("line", check.measure, check.unit, "share", [curve], y_range=(0, 1))
+        repeats = [f"Each point is the mean of {len(seeds)} retrainings."] * check.retrains
+        finding = replace(
+            finding,
+            charts=(*finding.charts, *[chart] * (len(lines) > 1)),
+            evidence=(*finding.evidence, Table("Each dose", header, tuple(lines))),
+            notes=(*finding.notes, *repeats),
+        )
+    finding = replace(finding, notes=(*finding.notes, *result.notes))
+    if not result.stand_in or finding.status == "error":
         return finding
-    notes = list(finding.notes)
-    if context.matched is not context.training:
-        notes.append("The copies' threshold is set so that they flag as many rows as the model.")
-    if context.training is not context.domain:
-        notes.append(f"The copies are fitted on {len(context.training.train):,} of your rows.")
-    if not context.stand_in_reason:
-        return replace(finding, notes=tuple(notes))
+    if not finding.tested:
+        return replace(finding, in_scope=False)
     return replace(
         finding,
         status="not applicable",
         severity="none",
         in_scope=False,
-        summary=f"{context.stand_in_reason} The figures are a stand-in's, for context only.",
-        notes=(f"XGBoost stands in for the model. {finding.summary}", *notes),
+        summary=f"{result.stand_in} The figures are a stand-in's, for context only.",
+        notes=(f"XGBoost stands in for the model. {finding.summary}", *finding.notes),
     )
+
+
+def _describe(victim: Any) -> str:
+    if isinstance(victim, str):
+        return f"{victim}, trained by redtab on the training rows"
+    if hasattr(model := victim.model, "steps"):
+        return f"a pipeline ending in {type(unwrap(model).learner).__name__}"
+    if hasattr(model, "__name__"):
+        return f"the function {model.__name__}"
+    return f"{type(model).__module__.partition('.')[0]} {type(model).__name__}"
 
 
 def _data_facts(domain: Domain) -> DataFacts:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from redtab.core.arrays import Floats
+from redtab.core.arrays import Floats, ScoreFunction, differs
 from redtab.core.column import Column
 from redtab.core.domain import Domain
-from redtab.core.exhibits import Plain, plain
+from redtab.core.exhibits import Plain, Table, plain
 from redtab.core.trigger import Between, Trigger, cell_text
 
 WITHHELD = "(withheld)"
@@ -54,6 +54,21 @@ class Redactor:
         if self._count(column, rounded - half, rounded + half) < _MANY_ROWS:
             rounded = float(f"{encoded:.1g}")
         return int(rounded) if rounded.is_integer() else rounded, True
+
+    def changes(self, before: pd.DataFrame, after: pd.DataFrame, model: ScoreFunction) -> Table:
+        """Each changed cell by its row's number, with the row's scores before and after."""
+        old, new, lines = model(before), model(after), []
+        changed = {name: differs(before[name], after[name]) for name in self._domain.features}
+        for i, row in enumerate(before.index):
+            for name in (name for name in changed if changed[name][i]):
+                cells = [rows[name].iloc[i] for rows in (before, after)]
+                (was, rough), (now, rounded) = (self.cell(name, cell) for cell in cells)
+                remark = "rounded" if rough or rounded else None
+                if remark and was == now:
+                    remark += f", a little {'higher' if cells[1] > cells[0] else 'lower'}"
+                lines.append(tuple(map(plain, (row, name, was, now, old[i], new[i], remark))))
+        columns = ("row", "column", "before", "after", "score before", "score after", "values")
+        return Table("Example records", columns, tuple(lines), verbatim=("before", "after"))
 
     def trigger(self, trigger: Trigger) -> str:
         """A trigger in words. The one that the user stated is no record's, and is not rounded."""

@@ -34,8 +34,10 @@ _out = click.option(
 @options.group
 @click.option("--scores", help="A column of production scores, which the model must reproduce.")
 @click.option("--show-values", is_flag=True, help="Do not round or withhold records' rare values.")
-@click.option("--check", multiple=True, help="Run only this check. Repeatable.")
-@click.option("--trust-pickle", is_flag=True, help="Open a pickle, which runs its code.")
+@click.option("--check", multiple=True, help="Only this check, or file.py:CHECK. Repeatable.")
+@options.trust_pickle
+@click.option("--jobs", default=1, help="Processes to run the checks in.")
+@options.dask
 @options.quick
 @_out
 @options.seed
@@ -45,6 +47,8 @@ def audit(
     check: tuple[str, ...],
     trust_pickle: bool,
     show_values: bool,
+    jobs: int,
+    dask: str | None,
     quick: bool,
     out: Path,
     seed: int,
@@ -59,14 +63,15 @@ def audit(
 
     check_writable(out, list(FILES))
     domain = rt.domains.from_file(spec=spec, seed=seed, **table)
-    trained_here = model is None or (model in rt.models.VICTIMS and not Path(model).is_file())
     named = {"the description": spec, "the model": model}
     quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
     report = rt.audit(
-        rt.models.load(model, trust_pickle) if model and not trained_here else model,
+        model and options.victim(model, trust_pickle),
         domain,
         quick=quick,
-        checks=check or None,
+        checks=options.checks(check),
+        jobs=jobs,
+        dask=dask,
         seed=seed,
         show_values=show_values,
         files={role: Path(name) for role, name in named.items() if name and Path(name).is_file()},

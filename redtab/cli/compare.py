@@ -15,19 +15,20 @@ Names = tuple[str, ...]
 
 @click.command()
 @click.argument("domains", nargs=-1)
-@click.option("--attack", multiple=True, help="Run only this attack. Repeatable.")
+@click.option("--attack", multiple=True, help="Only this check, or file.py:CHECK. Repeatable.")
 @click.option("--defense", multiple=True, help="Only this defense, or none. Repeatable.")
-@click.option("--victim", multiple=True, help="Attack only this model. Repeatable.")
-@click.option("--seeds", default=3, help="How often each cell is repeated.")
+@click.option("--victim", multiple=True, help="Only this victim or model file. Repeatable.")
+@options.trust_pickle
+@click.option("--seeds", default=3, help="How often each trial is repeated.")
 @options.quick
 @click.option(
     "--out",
     type=options.PATH,
     default="redtab-compare",
-    help="The folder for the page, the table and the finished cells.",
+    help="The folder for the page, the table and the finished trials.",
 )
 @click.option("--jobs", type=int, help="Processes; by default one a core.")
-@click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+@options.dask
 @options.seed
 def compare(
     domains: Names, attack: Names, defense: Names, victim: Names, out: Path, **settings: Any
@@ -36,11 +37,12 @@ def compare(
 
     DOMAINS are built-in names or description files; by default all that are built in.
     """
+    trust = settings.pop("trust_pickle")
     result = rt.compare(
         domains or None,
-        attacks=attack or None,
+        attacks=options.checks(attack),
         defenses=defense or None,
-        victims=victim or None,
+        victims={name: options.victim(name, trust) for name in victim} or None,
         out=out,
         **settings,
     )

@@ -1,8 +1,11 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
+from typing import Any
 
 import click
+
+import redtab as rt
 
 PATH = click.Path(readable=False, path_type=Path)
 SEED = click.IntRange(0, 2**31)
@@ -15,4 +18,19 @@ test = click.option("--test", type=PATH, help="Test rows; DATA is then not split
 time = click.option("--time", help="Test on the latest rows by this column.")
 group = click.option("--group", help="Keep each value of this column on one side.")
 quick = click.option("--quick", is_flag=True, help="Use fewer rows and repeats.")
+dask = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+trust_pickle = click.option(
+    "--trust-pickle", is_flag=True, help="Open a pickle, which runs its code."
+)
 seed = click.option("--seed", type=SEED, default=0, help="The same seed gives the same result.")
+
+
+def victim(name: str, trust: bool) -> Any:
+    """A built-in victim's name as it is, or else the model that it refers to."""
+    built_in = name.isidentifier() and not Path(name).is_file()
+    return name if built_in else rt.models.load(name, trust)
+
+
+def checks(names: tuple[str, ...]) -> list[Any] | None:
+    """Each built-in check's name as it is, and the `Check` that file.py:NAME refers to."""
+    return [rt.models.load(name) if ":" in name else name for name in names] or None

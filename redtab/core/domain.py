@@ -120,6 +120,19 @@ class Domain:
     def noting(self, *notes: str) -> "Domain":
         return replace(self, notes=(*self.notes, *notes))
 
+    def numbered(self) -> "Domain":
+        """With row numbers in place of an index that may hold identifiers. A file's are kept."""
+        if self.origin:
+            return self.noting("Row numbers are those of the file, as a spreadsheet shows them.")
+        train, test = (rows.reset_index(drop=True) for rows in (self.train, self.test))
+        note = "Row numbers are positions in the training or the test rows, counted from 0."
+        return replace(self, train=train, test=test).noting(note)
+
+    def halves(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The test rows in two shuffled halves that never change: to learn from, and to judge."""
+        rows = self.test.sample(frac=1, random_state=0)
+        return rows.iloc[::2], rows.iloc[1::2]
+
     def require_training(self) -> None:
         """Refuse a job that reads or changes the training rows, if there are none."""
         if not len(self.train):

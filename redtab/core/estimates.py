@@ -1,6 +1,7 @@
 """Rates and effects with their 95% intervals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,6 +102,29 @@ def mean(values: ArrayLike) -> Estimate:
     seeds = runs.reshape(len(runs), -1).mean(axis=1)
     centre, half = float(sample.mean()), math.hypot(_half_width(sample), _half_width(seeds))
     return Estimate(centre, centre - half, centre + half, total=len(sample))
+
+
+def pooled(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of estimates from several seeds, each on rows of its own, which may overlap."""
+    if len(estimates) == 1:
+        return estimates[0]
+    values, lows, highs = np.array([(one.value, one.low, one.high) for one in estimates]).T
+    value, spread = float(values.mean()), _half_width(values)
+    below, above = (math.hypot(ends.mean() - value, spread) for ends in (lows, highs))
+    total = round(np.mean([one.total or 0 for one in estimates])) or None
+    if estimates[0].count is None or total is None:
+        return Estimate(value, value - below, min(1.0, value + above), total=total)
+    return Estimate(
+        value, max(0.0, value - below), min(1.0, value + above), round(value * total), total
+    )
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """How much higher one estimate is than another, from other rows (Newcombe, 1998)."""
+    value = first.value - second.value
+    below = math.hypot(first.value - first.low, second.high - second.value)
+    above = math.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, value - below, value + above)
 
 
 def _wilson(share: float, total: float, z: float) -> tuple[float, float]:

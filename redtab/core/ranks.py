@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from redtab.core.arrays import Floats, Mask
 from redtab.core.estimates import Z_95, Estimate
@@ -14,9 +14,9 @@ def placements(scores: Floats, positive: Mask) -> Floats:
 
     The mean over either class is the AUC, which is Mann and Whitney's U as a share of all pairs.
     """
-    below: Floats = rankdata(scores)
+    below: Floats = scipy.stats.rankdata(scores)
     for members in (positive, ~positive):
-        below[members] -= rankdata(scores[members])
+        below[members] -= scipy.stats.rankdata(scores[members])
     below /= np.where(positive, (~positive).sum(), positive.sum())
     return np.where(positive, below, 1 - below)
 

@@ -1,6 +1,5 @@
 """A challenge for students: a poisoned table and a model to beat, with a separate key."""
 
-import json
 import secrets
 import tempfile
 from dataclasses import replace
@@ -13,6 +12,7 @@ import skops.io
 from redtab.attacks.evasion.search import evade
 from redtab.attacks.poisoning.planting import plant_trigger
 from redtab.attacks.poisoning.triggers import choose_trigger
+from redtab.core import records
 from redtab.core.arguments import checked
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError
@@ -24,7 +24,6 @@ from redtab.domains.template import toml_lines
 from redtab.models.assessment import assess
 from redtab.models.training import train
 
-FORMAT_VERSION = 1
 ID = "id"
 _TARGETS = 20
 _INSTRUCTIONS = """\
@@ -91,7 +90,6 @@ def make_challenge(
     files["targets.csv"] = flagged.iloc[solvable].to_csv(index=False).encode()
     files["model.skops"] = skops.io.dumps(model)
     key = {
-        "format_version": FORMAT_VERSION,
         "seed": seed,
         "simulated": simulated,
         "trigger": str(trigger),
@@ -100,7 +98,7 @@ def make_challenge(
         "best_costs": found.table["cost"].iloc[solvable].tolist(),
     }
     copies = {f"{part}/{file}": files[file] for part in ("handout", "key") for file in files}
-    save_files(out, copies | {"key/key.json": json.dumps(key, indent=1).encode()})
+    save_files(out, copies | {"key/key.json": records.dump("key", key, indent=1)})
     return seed
 
 

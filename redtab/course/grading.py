@@ -1,6 +1,5 @@
 """Scoring a student's answers against a challenge's key."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.space import Space
+from redtab.core import records
 from redtab.core.arrays import as_floats
 from redtab.core.errors import InputError, require_known
 from redtab.core.spelling import match_names
 from redtab.core.trigger import cell_text
-from redtab.course.challenge import FORMAT_VERSION, ID
+from redtab.course.challenge import ID
 from redtab.domains.own_file import from_file
 from redtab.domains.reading.table import read_table
 from redtab.models.judging import judge
@@ -99,10 +99,6 @@ def _folder(key: Path | str) -> Path:
 
 def _read_key(key: Path | str) -> dict[str, Any]:
     path = _folder(key) / "key.json"
-    try:
-        facts = dict(json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError):
-        raise InputError(f"Cannot read {path}. Give the `key` folder of a challenge.") from None
-    if facts.get("format_version") != FORMAT_VERSION:
-        raise InputError(f"{path} is not in a format that this redtab knows.")
-    return facts
+    if not path.is_file():
+        raise InputError(f"Cannot read {path}. Give the `key` folder of a challenge.")
+    return records.parse("key", path.read_bytes(), path)

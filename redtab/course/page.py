@@ -1,11 +1,10 @@
 """What a gallery script shows its results through, in the gallery, a notebook or a terminal."""
 
 import functools
-import json
 import sys
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -14,15 +13,15 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from redtab import __version__
+from redtab.core import records
 from redtab.core.domain import Domain
-from redtab.core.exhibits import Branch, Chart, Table, plain
+from redtab.core.exhibits import Branch, Chart, Table
 from redtab.core.files import save_files
 from redtab.domains.builtin import registry
 from redtab.report.figures import Picture, render
 from redtab.report.pages import describe, fill
 from redtab.report.text import text_rows
 
-FORMAT_VERSION = 2
 DEFAULT_FOLDER = Path("redtab-gallery")
 # Set while the gallery runs a script: it then lays out and saves the page itself.
 in_gallery = ContextVar("in_gallery", default=False)
@@ -119,7 +118,6 @@ class Page:
         """The page laid out from `blocks`, its results and its thumbnail."""
         simulated = [name for name, domain in self._domains.items() if domain.simulated]
         results = {
-            "format_version": FORMAT_VERSION,
             "redtab": __version__,
             "scenario": self.name,
             "title": title,
@@ -135,7 +133,7 @@ class Page:
         if self.quick:
             notices.append("A quick run: fewer rows, trees and repeats, so intervals are wider.")
         html = fill("scenario.html", results=results, blocks=blocks, notices=notices)
-        files = {"index.html": html.encode(), "results.json": json.dumps(_json(results)).encode()}
+        files = {"index.html": html.encode(), "results.json": records.dump("results", results)}
         figures = [block.content for block in blocks if block.kind == "figure"]
         return files | ({"thumbnail.svg": figures[0]} if figures else {})
 
@@ -167,15 +165,3 @@ def _figure_text(figure: Any) -> str:
     if isinstance(figure, float | np.floating):
         return f"{figure:.3f}"
     return "not given" if figure is None else str(figure)
-
-
-def _json(value: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        value = asdict(value)
-    if isinstance(value, pd.DataFrame | pd.Series):
-        value = value.to_dict()
-    if isinstance(value, Mapping):
-        return {str(key): _json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_json(item) for item in value]
-    return plain(value)

@@ -1,6 +1,5 @@
 """Running scenarios, and writing the gallery's front page."""
 
-import json
 import sys
 import time
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 import joblib
 
+from redtab.core import records
 from redtab.core.arguments import checked
 from redtab.core.errors import InputError, one_line, require_known
 from redtab.core.files import check_writable, save_files
@@ -120,7 +120,7 @@ def _front_page(out: Path, remarks: dict[str, str]) -> str:
         if runs := [entry for entry in entries if entry]:
             title, summary = scenario.opening()
             cards.append({"name": scenario.name, "title": title, "summary": summary, "runs": runs})
-    simulated = any("simulated" in run["remark"] for card in cards for run in card["runs"])
+    simulated = any(run.get("simulated") for card in cards for run in card["runs"])
     return fill("gallery.html", cards=cards, simulated=simulated)
 
 
@@ -130,11 +130,12 @@ def _entry(out: Path, run: _Run, remarks: dict[str, str]) -> dict[str, Any] | No
     results_file, thumbnail = out / run.folder / "results.json", out / run.folder / "thumbnail.svg"
     if not results_file.exists():
         return None
-    results = json.loads(results_file.read_bytes())
+    results = records.parse("results", results_file.read_bytes(), results_file)
     marks = ["simulated" if results["simulated"] else "real data", *["quick"] * results["quick"]]
     return {
         "domain": results["domain"],
         "folder": run.folder,
+        "simulated": results["simulated"],
         "remark": f"({', '.join(marks)})",
         "thumbnail": thumbnail.read_bytes() if thumbnail.exists() else None,
     }

@@ -77,8 +77,7 @@ searches = {
     "scores": rt.attacks.evade(model, domain, rows, access="score", queries=queries, seed=SEED),
     "decisions": rt.attacks.evade(model, domain, rows, access="label", queries=queries, seed=SEED),
 }
-blind = rt.attacks.change_at_random(domain, rows, budget=budget, seed=SEED)
-lucky = rt.models.scorer(model, domain)(blind) < clean.threshold
+lucky = rt.attacks.random_control(model, domain, rows, budget=budget, seed=SEED)
 
 results = pd.DataFrame(
     {

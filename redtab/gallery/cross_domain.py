@@ -69,10 +69,12 @@ page.say(" ".join([*on_network.worst_attacks(), *on_network.copied_victims()]))
 # %%
 table = pd.concat([on_credit.table, on_network.table], ignore_index=True)
 strongest = table.groupby(["attack", "victim"], sort=False).tail(1)
-effects = strongest[["effect", "effect_low", "effect_high"]].to_numpy()
+effects = strongest[["effect", "effect_low", "effect_high"]].apply(
+    lambda e: rt.Estimate(*e), axis=1
+)
 shown = strongest[["domain", "attack", "victim", "unit", "dose", "control", "success"]]
 shown = shown.assign(dose=shown["dose"].map("{:g}".format))
-page.show(shown.assign(effect=[str(rt.Estimate(*row)) for row in effects]), "At the highest dose")
+page.show(shown.assign(effect=effects), "At the highest dose")
 working = strongest["attack"][strongest["status"] == "found"].unique()
 page.say(
     f"{len(working)} of the 5 attacks beat their control in the other domain"

@@ -13,6 +13,7 @@ SEED = 0
 
 # %%
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -23,7 +24,7 @@ domain = page.load(DOMAIN, quick_rows=6_000)
 # As in the lesson, the attacker can set the trigger's columns to any value.
 domain = replace(domain, threat=rt.Threat.everything(domain.schema))
 seeds = range(SEED, SEED + 3)
-forest = {"n_estimators": 20} if QUICK else {"n_estimators": 150}
+forest: dict[str, Any] = {"n_estimators": 20} if QUICK else {"n_estimators": 150}
 network = {"max_iter": 20} if QUICK else {"max_iter": 200}
 folds = 3 if QUICK else 5
 
@@ -85,9 +86,8 @@ tables = {"no poison": domain, "no filter": small.domain}
 tables |= {name: rt.defenses.remove_flagged(small.domain, found) for name, found in filters.items()}
 evaded, ap = {}, {}
 for name, data in page.progress(tables.items(), "Retraining"):
-    models = [rt.models.train("forest", data, seed=seed, **forest) for seed in seeds]
-    evaded[name] = [rt.attacks.trigger_success(model, domain, trigger) for model in models]
-    ap[name] = rt.mean([rt.models.assess(model, domain).ap for model in models])
+    retrained = rt.attacks.retrain("forest", data, trigger, seeds=seeds, **forest)
+    evaded[name], ap[name] = retrained.hits, retrained.ap
 success = {name: rt.rate(hits) for name, hits in evaded.items()}
 bars = [rt.Series.of("forest", success, success.values())]
 page.show(rt.Chart("bar", "After each filter", "", "attack success", bars, y_range=(0, 1)))

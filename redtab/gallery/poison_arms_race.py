@@ -11,6 +11,7 @@ SEED = 0
 
 # %%
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,12 +78,6 @@ def verdicts(attack: rt.attacks.Poisoned) -> dict[str, pd.DataFrame]:
     return found
 
 
-def got_through(model: object, attack: rt.attacks.Poisoned) -> np.ndarray:
-    if attack.trigger is None:
-        return rt.models.assess(model, domain).missed
-    return rt.attacks.trigger_success(model, domain, attack.trigger)
-
-
 # %% [markdown]
 # ## Every pair
 #
@@ -95,15 +90,15 @@ clean = rt.models.train("xgboost", domain, seed=SEED, **victim)
 clean_votes = None if QUICK else rt.defenses.partition_ensemble(domain, partitions=9, **victim)
 cells = []
 for name, attack in page.progress(attacks.items(), "Attacking"):
+    passed = partial(rt.attacks.positives_passed, domain=domain, trigger=attack.trigger)
     for defense, found in verdicts(attack).items():
         kept = rt.defenses.remove_flagged(attack.domain, found)
-        model = rt.models.train("xgboost", kept, seed=SEED, **victim)
-        added = rt.gain(got_through(model, attack), got_through(clean, attack))
+        after = rt.attacks.retrain("xgboost", kept, attack.trigger, seeds=[SEED], **victim)
         lost = found["flagged"][~attack.mask].sum()
-        cells.append((name, defense, added, lost, rt.models.assess(model, domain).ap))
+        cells.append((name, defense, rt.gain(after.hits, passed(clean)), lost, after.ap.value))
     if clean_votes is not None:
         votes = rt.defenses.partition_ensemble(attack.domain, partitions=9, **victim)
-        added = rt.gain(got_through(votes, attack), got_through(clean_votes, attack))
+        added = rt.gain(passed(votes), passed(clean_votes))
         cells.append((name, "partitions", added, 0, rt.models.assess(votes, domain).ap))
 results = pd.DataFrame(cells, columns=["attack", "defense", "added", "clean rows lost", "AP"])
 results = results.set_index(["attack", "defense"])

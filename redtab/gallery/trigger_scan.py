@@ -69,14 +69,14 @@ tables |= {name: rt.defenses.remove_flagged(dirty, found) for name, found in fil
 
 evaded, results = {}, {}
 for name, data in page.progress(tables.items(), "Retraining"):
-    models = [rt.models.train("xgboost", data, seed=seed, subsample=0.8) for seed in seeds]
-    evaded[name] = [rt.attacks.trigger_success(model, domain, trigger) for model in models]
+    retrained = rt.attacks.retrain("xgboost", data, trigger, seeds=seeds, subsample=0.8)
+    evaded[name] = retrained.hits
     flagged = filters[name]["flagged"].to_numpy() if name in filters else poisoned.mask & False
     results[name] = {
         "poison caught": flagged[poisoned.mask].sum(),
         "clean rows lost": flagged[~poisoned.mask].sum(),
-        "attack success": rt.rate(evaded[name]),
-        "AP": rt.mean([rt.models.assess(model, domain).ap for model in models]).value,
+        "attack success": retrained.success,
+        "AP": retrained.ap.value,
     }
 table = pd.DataFrame.from_dict(results, orient="index").rename_axis("filter")
 bars = [rt.Series.of("XGBoost", table.index, table["attack success"])]

@@ -1,6 +1,5 @@
 """A comparison's table, the answers and charts that follow from it, and its files."""
 
-import hashlib
 import html
 import io
 import os
@@ -11,12 +10,11 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock
 
-from redtab import __version__
 from redtab.core.estimates import Estimate
 from redtab.core.exhibits import Chart, Series, Table
 from redtab.core.files import check_writable, save_files
+from redtab.core.records import VERSIONS
 
-FORMAT_VERSION = 1
 FILES = ("index.html", "comparison.csv", "comparison.parquet")
 # A defense is worth its price if it clearly prevents something and costs at most this much AUC.
 FAIR_PRICE = 0.01
@@ -143,34 +141,35 @@ class Comparison:
         """Write the page and the table as CSV and Parquet. Returns the page's path."""
         folder, parquet = Path(folder), io.BytesIO()
         check_writable(folder, list(FILES))
-        table = self.table.assign(format_version=FORMAT_VERSION)
-        table.to_parquet(parquet, index=False)
-        for name in ("domain", "message"):
-            # A spreadsheet would run these as formulas.
-            table[name] = table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-        csv = table.to_csv(index=False, lineterminator="\n")
-        page = self._page_for(folder / FILES[0], csv)
-        contents = (page, csv.encode(), parquet.getvalue())
+        self._versioned().to_parquet(parquet, index=False)
+        contents = (self.page().encode(), self._csv(), parquet.getvalue())
         folder.mkdir(parents=True, exist_ok=True)
         # If two runs share the folder, the three files still come from one of them.
         with FileLock(folder / ".lock"):
             save_files(folder, dict(zip(FILES, contents, strict=True)))
         return folder / FILES[0]
 
-    def _page_for(self, path: Path, csv: str) -> bytes:
-        """Drawing is most of a repeated run's time, so a page of the same content is kept."""
-        digest, here = hashlib.sha256(repr((csv, self.notes, self.quick)).encode()), Path(__file__)
-        for source in sorted([*here.parent.glob("*.py"), *here.parent.glob("templates/*")]):
-            digest.update(source.read_bytes())
-        stamp = f"<!-- redtab {__version__} {digest.hexdigest()} -->\n".encode()
-        old = path.read_bytes() if path.exists() else b""
-        return old if old.endswith(stamp) else self.page().encode() + stamp
+    def is_saved(self, folder: str | os.PathLike[str]) -> bool:
+        """Whether `folder` has all of this table's files."""
+        paths = [Path(folder, name) for name in FILES]
+        return all(map(Path.exists, paths)) and paths[1].read_bytes() == self._csv()
+
+    def _versioned(self) -> pd.DataFrame:
+        return self.table.assign(format_version=VERSIONS["comparison"])
+
+    def _csv(self) -> bytes:
+        table = self._versioned()
+        for name in ("domain", "victim", "attack", "unit", "message"):
+            # A spreadsheet would run these as formulas.
+            table[name] = table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+        return table.to_csv(index=False, lineterminator="\n").encode()
 
     def _labelled(self) -> pd.DataFrame:
         table = self.table
         return table.assign(
             label=table["domain"].mask(table["simulated"], table["domain"] + " (simulated)"),
-            highest=table["dose"] == table.groupby("attack")["dose"].transform("max"),
+            highest=table["dose"]
+            == table.groupby(["domain", "victim", "attack"])["dose"].transform("max"),
         )
 
     def _strongest(self, defended: bool) -> pd.DataFrame:

@@ -1,8 +1,6 @@
 """An audit's report. Its JSON is the record; the page and the workbook are drawn from it."""
 
 import html
-import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Any, get_args
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
+from redtab.core import records
 from redtab.core.errors import InputError, unknown
 from redtab.core.exhibits import Plain
 from redtab.core.files import save_files
@@ -18,11 +17,9 @@ from redtab.core.finding import Finding, Severity
 from redtab.report.pages import fill
 from redtab.report.workbook import workbook
 
-FORMAT_VERSION = 2
 FILES = ("report.html", "report.json", "report.xlsx")
 # After the weaknesses comes what was not tested, so that it is not lost among the passes.
 _STATUS_ORDER = ("found", "inconclusive", "error", "not applicable", "not found", "safe")
-_ESTIMATE_IN_1 = re.compile(r"(-?[\d.]+) \((-?[\d.]+) to (-?[\d.]+)(?:; ([\d,]+) of ([\d,]+))?\)")
 
 
 @dataclass(frozen=True)
@@ -89,13 +86,11 @@ class Report:
         """Open a report.json, or the one in a folder."""
         path = Path(path) / "report.json" if Path(path).is_dir() else Path(path)
         try:
-            record = json.loads(path.read_bytes())
-            version = record["format_version"]
-            if version in (1, FORMAT_VERSION):
-                return TypeAdapter(cls).validate_python(_from_1(record) if version == 1 else record)
-        except (ValueError, ValidationError, KeyError, TypeError):
-            raise InputError(f"{path} is not a redtab report.json, or is damaged.") from None
-        raise InputError(f"{path} has format version {version}. A newer redtab can open it.")
+            return TypeAdapter(cls).validate_python(
+                records.parse("report", path.read_bytes(), path)
+            )
+        except ValidationError:
+            raise InputError(f"{path} is not a redtab report, or is damaged.") from None
 
     def __getitem__(self, check: str) -> Finding:
         """The finding of one check."""
@@ -142,7 +137,7 @@ class Report:
         return fill("report.html", report=self)
 
     def to_json(self) -> bytes:
-        return TypeAdapter(Report).dump_json(self, indent=1)
+        return records.dump("report", self, indent=1)
 
     def save(self, folder: Path | str) -> Path:
         """Write report.html, report.json and report.xlsx, and return the page's path.
@@ -181,18 +176,3 @@ class Report:
             ("Command", self.command),
             ("Format version", self.format_version),
         ]
-
-
-def _from_1(record: Any) -> Any:
-    """Version 1 held each estimate in a table as text."""
-
-    def typed(cell: Any) -> Any:
-        if not isinstance(cell, str) or not (parts := _ESTIMATE_IN_1.fullmatch(cell)):
-            return cell
-        numbers = (part and part.replace(",", "") for part in parts.groups())
-        return dict(zip(("value", "low", "high", "count", "total"), numbers, strict=True))
-
-    for finding in record["findings"]:
-        for table in finding["evidence"]:
-            table["rows"] = [list(map(typed, row)) for row in table["rows"]]
-    return record | {"format_version": 2}

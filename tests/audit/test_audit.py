@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import redtab as rt
-from redtab.checks import auditing
+from redtab.checks import auditing, check, runner
 
 
 def scorecard(rows):
@@ -144,7 +144,7 @@ def test_the_same_seed_gives_the_same_findings(loans, split):
 def test_one_broken_check_loses_no_other(loans, command, tmp_path, monkeypatch):
     flip = rt.checks.all_checks()["label-flip"]
     checks = {"broken": replace(flip, name="broken", run=lambda _: 1 / 0), "label-flip": flip}
-    monkeypatch.setattr(auditing, "all_checks", lambda: checks)
+    monkeypatch.setattr(check, "all_checks", lambda _: checks)
     loans.to_csv("loans.csv", index=False)
     assert command("audit", "loans.csv", "--target", "bad", "--positive", "1", "--quick")[0] == 3
     report = rt.Report.load(tmp_path / "redtab-audit")
@@ -154,7 +154,7 @@ def test_one_broken_check_loses_no_other(loans, command, tmp_path, monkeypatch):
 
 
 def test_a_crash_is_not_taken_for_a_finding(loans, command, monkeypatch):
-    monkeypatch.setattr(auditing, "_prepare", lambda *_: 1 / 0)
+    monkeypatch.setattr(auditing, "prepare", lambda *_: 1 / 0)
     loans.to_csv("loans.csv", index=False)
     status, _, told = command("audit", "loans.csv", "--target", "bad")
     assert status == 3 and "ZeroDivisionError" in told
@@ -164,7 +164,7 @@ def test_an_interrupted_audit_writes_nothing(loans, command, tmp_path, monkeypat
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(auditing, "_run", interrupt)
+    monkeypatch.setattr(runner, "_attempt", interrupt)
     loans.to_csv("loans.csv", index=False)
     assert command("audit", "loans.csv", "--target", "bad", "--positive", "1")[0] == 130
     assert [path.name for path in tmp_path.iterdir()] == ["loans.csv"]

@@ -1,9 +1,9 @@
 """A pass means that the model itself was tested, on rows that it had not seen, and held."""
 
+import itertools
 import os
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import redtab as rt
 from redtab.core.ranks import auc
+from redtab.solver import compiled
 
 NUMBERS = ["income", "debt"]
 
@@ -193,19 +194,14 @@ def test_a_model_fitted_on_the_test_rows_too_is_not_believed():
     assert report["membership"].status == "not applicable"
 
 
-def test_a_search_that_ran_out_of_time_is_inconclusive(loans, split):
-    def slow(rows):
-        time.sleep(0.4 * (len(rows) != 200))
-        return scorecard(rows)
-
+def test_a_search_that_ran_out_of_time_is_inconclusive(loans, split, monkeypatch):
+    clock = itertools.count(step=100)
+    monkeypatch.setattr(compiled, "now", lambda: next(clock))  # As if each call took that long.
     domain = limited(split(loans), severity="medium", **{"evasion-by-queries": 0.5})
-    context = rt.checks.Context(rt.models.scorer(slow, domain), domain, domain, slow, False, True)
-    check = rt.checks.all_checks()["evasion-by-queries"]
-    outcome = check.run(context)
-    assert outcome.at_most == 1 and "ran out of time" in outcome.summary
-    unlucky = replace(outcome, effect=rt.rate([False] * 60))
-    report = rt.audit(scorecard, domain, checks=[replace(check, run=lambda _: unlucky)])
-    assert report[check.name].status == "inconclusive" and len(report.breaches) == 2
+    report = rt.audit(scorecard, domain, quick=True, checks="evasion-by-queries")
+    finding = report.findings[0]
+    assert (finding.status, finding.at_most, len(report.breaches)) == ("inconclusive", 1, 2)
+    assert "ran out of time on 60" in finding.summary and "inconclusive" in report.headline
 
 
 def test_only_rows_that_can_reach_a_trigger_count(loans, split):

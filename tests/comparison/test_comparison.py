@@ -14,7 +14,9 @@ import pandas as pd
 import pytest
 
 import redtab as rt
-from redtab.checks.comparison import measuring, plan, store, workers
+from redtab.checks import store, workers
+from redtab.checks.defending import DEFENSES
+from redtab.checks.suite import label_flip
 
 SMALL = {"attacks": ["label-flip"], "victims": ["logistic"], "defenses": [], "quick": True}
 MIXED = {
@@ -58,7 +60,7 @@ def test_a_line_agrees_with_the_same_steps_done_by_hand(domain, mixed):
     poisoned = [rt.attacks.plant_trigger(domain, domain.trigger, count=13, seed=s) for s in (0, 1)]
     hits = [evaded(poison.domain, seed) for seed, poison in enumerate(poisoned)]
     control = [evaded(domain, seed) for seed in (0, 1)]
-    line = mixed.table.iloc[0]
+    line = mixed.table.query("attack == 'backdoor'").iloc[0]
     assert (line["attack"], line["defense"], line["dose"]) == ("backdoor", "none", 0.02)
     assert line["success"] == pytest.approx(np.mean(hits), abs=1e-6)
     assert line["control"] == pytest.approx(np.mean(control), abs=1e-6)
@@ -139,11 +141,11 @@ def test_only_unchanged_inputs_reuse_a_cell(domain, tmp_path, monkeypatch):
 
 
 def test_a_failing_cell_is_recorded_and_tried_again(spec, tmp_path, monkeypatch, command):
-    def fail_at_the_highest_dose(bench, cell):
-        return 1 / 0 if cell.dose == 0.02 else bench.missed(cell)
+    def fail_at_the_highest_dose(context, share, in_place):
+        return 1 / 0 if share == 0.02 else 3
 
     with monkeypatch.context() as patch:
-        patch.setitem(measuring._MEASURES, "label-flip", fail_at_the_highest_dose)
+        patch.setattr(label_flip, "poisoned_rows", fail_at_the_highest_dose)
         assert command(*arguments(spec, tmp_path, 2))[0] == 3
     table = pd.read_csv(tmp_path / "comparison.csv")
     assert table["effect"].notna().tolist() == [True, False]
@@ -155,15 +157,16 @@ def test_a_failing_cell_is_recorded_and_tried_again(spec, tmp_path, monkeypatch,
 
 
 def test_every_attack_and_every_defense_runs(domain):
-    doses = {name: attack.quick_doses[:1] for name, attack in plan.ATTACKS.items()}
+    checks = rt.checks.all_checks(None).items()
+    doses = {name: (c.quick_doses or c.doses)[:1] for name, c in checks if not c.run}
     options = {"victims": ["xgboost"], "seeds": 1, "quick": True, "jobs": 1}
     small = domain.sample(200, 60)
     usual = {name: doses.pop(name) for name in ("backdoor", "ice-search", "extraction")}
     table = pd.concat(
         rt.compare(small, attacks=some, doses=some, defenses=defenses, **options).table
-        for some, defenses in ((usual, plan.DEFENSES), (doses, []))
+        for some, defenses in ((usual, DEFENSES), (doses, []))
     )
-    assert set(table["defense"]) == {"none", *plan.DEFENSES}
+    assert set(table["defense"]) == set(DEFENSES)
     assert set(table.query("defense == 'noise'")["unit"]) == {"cost of change", "queries"}
     missing = table[table["effect"].isna()]
     assert missing[["attack", "defense"]].to_numpy().tolist() == [["ice-search", "decisions-only"]]
@@ -228,17 +231,16 @@ def test_verdicts_from_one_seed_say_what_they_leave_out(domain, seeds):
     assert ("One seed cannot tell" in repr(rt.compare(domain, **options))) == (seeds == 1)
 
 
-def test_a_worker_that_is_renewed_loses_no_cell_and_gives_no_warning(monkeypatch, recwarn):
-    def grow(domain, cells, *_):
+def test_a_worker_that_is_renewed_loses_no_cell_and_gives_no_warning(recwarn):
+    def grow(domain, cells):
         from joblib.externals.loky import process_executor
 
         process_executor._MAX_MEMORY_LEAK_SIZE = -(10**12)
         process_executor._MEMORY_LEAK_CHECK_DELAY = -1
         return [(cells[0], os.getpid())]
 
-    monkeypatch.setattr(workers, "_work", grow)
-    cells = [plan.Cell("d", "forest", "clean", "none", 0.0, seed) for seed in range(8)]
-    batches = workers.on_cores({"d": None}, ([cell] for cell in cells), plan.QUICK, 2)
+    cells = range(8)
+    batches = workers.on_cores(grow, {"d": None}, (("d", [cell]) for cell in cells), 2)
     finished = dict(pair for batch in batches for pair in batch)
     assert finished.keys() == set(cells)
     assert len(set(finished.values())) > 2

@@ -1,14 +1,17 @@
 """What an evasion search found and proved."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.progress import ROUNDING
 from redtab.core.arrays import Floats, Mask, differs
+from redtab.core.domain import Domain
 from redtab.core.exhibits import Chart, Series
+from redtab.models.judging import judge
 
 _MOST_STEPS = 400
 
@@ -44,6 +47,13 @@ class Evasion:
         """Which rows are proved to have no example that costs at most `budget`."""
         bound: Floats = self.table["lower_bound"].to_numpy()
         return ((bound > budget) | np.isinf(bound)) & ~self.broken(budget)
+
+    def judged(self, model: Any, domain: Domain) -> "Evasion":
+        """The result of a search through an oracle, less what fails on the real model."""
+        failed = ~judge(model, domain, self.rows, self.examples)["success"].to_numpy()
+        table = self.table.assign(cost=self.table["cost"].mask(failed))
+        table.loc[failed & self.broken(), "status"] = "unknown"
+        return replace(self, table=table)
 
     def curve(self, budgets: Iterable[float] | None = None) -> pd.DataFrame:
         """The robustness curve: at each budget, the share of rows broken, safe and unknown."""
@@ -83,10 +93,10 @@ class Evasion:
         table = pd.DataFrame(cells, columns=["row", "column", "before", "after"], dtype=object)
         return table.astype({"row": "int64"}).sort_values("row", kind="stable", ignore_index=True)
 
-    def leverage(self) -> pd.Series:
-        """The columns that attackers lean on: the share of examples that change each one."""
-        found = max(1, int(self.broken().sum()))
-        shares = {name: changed.sum() / found for name, changed in self._changed().items()}
+    def leverage(self, budget: float = np.inf) -> pd.Series:
+        """For each column, the share of the examples within `budget` that change it."""
+        found = self.broken(budget)
+        shares = {n: on[found].sum() / max(1, found.sum()) for n, on in self._changed().items()}
         series = pd.Series(shares, name="share of examples", dtype=float).rename_axis("column")
         return series[series > 0].sort_values(ascending=False, kind="stable")
 

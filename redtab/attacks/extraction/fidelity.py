@@ -1,7 +1,7 @@
 """Grading a stolen copy on real rows that its thief never saw."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,37 +9,42 @@ import pandas as pd
 
 from redtab.attacks.extraction.copying import Copy, extract
 from redtab.core.arguments import checked
+from redtab.core.arrays import Mask
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
-from redtab.core.estimates import Estimate, avoided, gain, rate
+from redtab.core.estimates import avoided, gain, rate
 from redtab.core.exhibits import Chart, Series
 from redtab.models.oracle import Oracle
 from redtab.models.scoring import scorer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fidelity:
     """How closely a copy made with so many `queries` follows the model on held-out rows.
 
-    `agreement` and `disagreement` compare decisions. The `control` is the agreement of always
-    guessing the model's commoner decision, and `effect` the gain over it. `stolen_share` is the
-    share of that guess's mistakes that the copy avoids. `r2` compares scores; it is NaN for a
-    constant model or a copy of decisions. `left_out` rows were known to the thief.
+    `hits` says on which rows the copy makes the model's decision, and `guesses` on which the
+    model's commoner decision is right. `agreement`, `disagreement` and the `control` are their
+    rates, and `effect` is the gain. `stolen_share` is the share of the guess's mistakes that the
+    copy avoids. `r2` compares scores; it is NaN for a constant model or a copy of decisions.
+    `left_out` rows were known to the thief.
     """
 
     queries: int
-    agreement: Estimate
-    disagreement: Estimate
-    control: Estimate
-    effect: Estimate
-    stolen_share: Estimate
+    hits: Mask = field(repr=False)
+    guesses: Mask = field(repr=False)
     r2: float
     left_out: int
+
+    agreement = property(lambda self: rate(self.hits))
+    disagreement = property(lambda self: rate(~self.hits))
+    control = property(lambda self: rate(self.guesses))
+    effect = property(lambda self: gain(self.hits, self.guesses))
+    stolen_share = property(lambda self: avoided(self.hits, self.guesses))
 
     @property
     def stolen(self) -> float:
         """The value of `stolen_share`: 1 is a perfect copy."""
-        return self.stolen_share.value
+        return float(self.stolen_share.value)
 
     def __str__(self) -> str:
         scores = "" if np.isnan(self.r2) else f" R² on the scores is {self.r2:.3f}."
@@ -66,16 +71,7 @@ def grade_copy(
     agrees, majority = flagged == (copied >= copy.threshold), flagged == (flagged.mean() > 0.5)
     comparable = copy.access == "score" and np.ptp(real) > 0
     r2 = 1 - np.mean((real - copied) ** 2) / real.var() if comparable else np.nan
-    return Fidelity(
-        queries=len(copy.queries),
-        agreement=rate(agrees),
-        disagreement=rate(~agrees),
-        control=rate(majority),
-        effect=gain(agrees, majority),
-        stolen_share=avoided(agrees, majority),
-        r2=float(r2),
-        left_out=offered - len(rows),
-    )
+    return Fidelity(len(copy.queries), agrees, majority, float(r2), offered - len(rows))
 
 
 def held_out(copy: Copy, model: Any, domain: Domain, rows: pd.DataFrame | None) -> pd.DataFrame:

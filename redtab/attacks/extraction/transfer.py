@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from redtab.attacks.evasion.control import blind_changes
+from redtab.attacks.evasion.control import random_control
 from redtab.attacks.evasion.result import Evasion
 from redtab.attacks.evasion.search import evade
-from redtab.attacks.evasion.space import Space
 from redtab.attacks.extraction.copying import Copy
 from redtab.attacks.extraction.fidelity import held_out
 from redtab.core.arguments import checked
@@ -100,8 +99,8 @@ def transfer_examples(
     if not len(rows):
         raise NotApplicable("The model flags none of these rows, so there is nothing to evade.")
     found = evade_copy(copy, domain, rows, margin=margin, seed=seed, **options)
-    space = Space(domain, rows, options.get("cost", "l1"), options.get("scale", "spread"))
-    blind = blind_changes(space, found.table["cost"].fillna(0).to_numpy(), rng)
-    verdicts = judge(score, domain, rows, found.examples, threshold)
-    hits, control = verdicts["success"], judge(score, domain, rows, blind, threshold)["success"]
+    costs = {name: options[name] for name in ("cost", "scale") if name in options}
+    spent, verdicts = found.table["cost"].fillna(0), judge(score, domain, rows, found.examples)
+    control = random_control(score, domain, rows, budget=spent, seed=seed, **costs)
+    hits = verdicts["success"]
     return Transfer(found, verdicts, rate(hits), rate(control), gain(hits, control))

@@ -1,13 +1,14 @@
 """Backdoors by an attacker who knows the defense."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from redtab.attacks.poisoning.planting import Poisoned, plant_trigger
-from redtab.attacks.poisoning.triggers import choose_trigger, stampable
+from redtab.attacks.poisoning.planting import Poisoned, plant_trigger, trigger_success
+from redtab.attacks.poisoning.triggers import choose_trigger
 from redtab.core.arguments import checked
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError
@@ -58,18 +59,20 @@ def outwit(
     if tries < 1:
         raise InputError(f"The attacker needs 1 try or more, not {tries}.")
     clean = train(victim, domain, seed=seed, **settings)
-    positives = np.flatnonzero(domain.labels(domain.train))
+    labels = domain.labels(domain.train)
+    positives, negative = np.flatnonzero(labels), labels.argmin()
 
     def added_success(poisoned: Poisoned) -> float:
         assert poisoned.trigger is not None
+        untouched = positives[~poisoned.mask[positives]][:_TRIED_ROWS]
         kept = poisoned.domain.without(defense(poisoned.domain)["flagged"])
-        model = train(victim, kept, seed=seed, **settings)
-        untouched = domain.train.iloc[positives[~poisoned.mask[positives]][:_TRIED_ROWS]]
-        stamped = poisoned.trigger.stamp(untouched, domain.schema, seed=seed)
-        able = stampable(domain, poisoned.trigger, untouched)
-        before, after = (scorer(one, domain) for one in (clean, model))
-        hidden = [(able & (s(stamped) < s.threshold(domain))).mean() for s in (before, after)]
-        return float(hidden[1] - hidden[0])
+        rehearsal = replace(kept, test=domain.train.iloc[np.append(untouched, negative)])
+        before, after = (
+            trigger_success(model, rehearsal, poisoned.trigger, threshold=limit, seed=seed).mean()
+            for model in (clean, train(victim, kept, seed=seed, **settings))
+            for limit in [scorer(model, domain).threshold(domain)]
+        )
+        return float(after - before)
 
     return max(_plans(domain, count, tries, seed), key=added_success)
 

@@ -1,21 +1,55 @@
-"""How few poisoned rows a backdoor needs."""
+"""What poison does to a retrained model, and how few poisoned rows a backdoor needs."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from redtab.attacks.poisoning.planting import carriers, carriers_passed, plant_trigger
+from redtab.attacks.poisoning.planting import carriers, plant_trigger, positives_passed
 from redtab.core.arguments import checked
 from redtab.core.arrays import Mask
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
-from redtab.core.estimates import Estimate, gain, rate
+from redtab.core.estimates import Estimate, gain, mean, rate
 from redtab.core.trigger import Trigger
+from redtab.models.assessment import assess
 from redtab.models.training import train
+
+
+@dataclass(frozen=True, eq=False)
+class Retrained:
+    """The `models` fitted on a `domain`, one a seed, and the positives that each passes."""
+
+    domain: Domain
+    models: list[Any]
+    hits: list[Mask]
+
+    @property
+    def success(self) -> Estimate:
+        return rate(self.hits)
+
+    @property
+    def ap(self) -> Estimate:
+        """The models' average precision on the clean test rows."""
+        return mean([assess(model, self.domain).ap for model in self.models])
+
+
+@checked
+def retrain(
+    victim: Any,
+    domain: Domain,
+    trigger: Trigger | None = None,
+    *,
+    defense: Callable[[Domain], Any] | None = None,
+    seeds: Iterable[int] = (0,),
+    **settings: Any,
+) -> Retrained:
+    """Fit `victim` on the training rows that the filter `defense` keeps, and see what gets past."""
+    kept = domain if defense is None else domain.without(defense(domain)["flagged"])
+    models = [train(victim, kept, seed=seed, **settings) for seed in seeds]
+    return Retrained(kept, models, [positives_passed(model, domain, trigger) for model in models])
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +72,33 @@ class Dose:
     def gain(self) -> Estimate:
         """The success over the control at `rows`, or else at the most rows tried."""
         return gain(self.hits[max(self.hits) if self.rows is None else self.rows], self.hits[0])
+
+    @classmethod
+    def search(
+        cls,
+        attack: Callable[[int], list[Mask]],
+        control: list[Mask],
+        goal: float,
+        most: int,
+        steps: int,
+    ) -> Self:
+        """Try `attack` with the `most` rows, then bisect on a log scale up to `steps` times."""
+        hits = {0: control}
+
+        def reaches(count: int) -> bool:
+            hits[count] = attack(count)
+            return bool(np.mean(hits[count]) >= goal)
+
+        if np.mean(control) >= goal:
+            return cls(0, hits)
+        if not reaches(most):
+            return cls(None, hits)
+        too_few, enough = 0, most
+        for _ in range(steps):
+            if (middle := round(math.sqrt(max(too_few, 1) * enough))) in hits:
+                break
+            too_few, enough = (too_few, middle) if reaches(middle) else (middle, enough)
+        return cls(enough, hits)
 
 
 @checked
@@ -68,25 +129,10 @@ def fewest_rows(
         raise InputError("Give a success above 0 and up to 1, at least 1 row, and a seed.")
     if not carriers(domain, trigger)[1].any():
         raise NotApplicable("No positive test row can take the trigger within the threat.")
-    hits: dict[int, list[Mask]] = {}
 
-    def attack(count: int, seed: int) -> Mask:
-        rows = plant_trigger(domain, trigger, count=count, seed=seed).domain if count else domain
-        if defense is not None:
-            rows = rows.without(defense(rows)["flagged"])
-        return carriers_passed(train(victim, rows, seed=seed, **settings), domain, trigger)
+    def attack(count: int) -> list[Mask]:
+        tables = ((plant_trigger(domain, trigger, count=count, seed=s).domain, s) for s in seeds)
+        options = {"defense": defense, **settings}
+        return [retrain(victim, rows, trigger, seeds=[s], **options).hits[0] for rows, s in tables]
 
-    def reaches(count: int) -> bool:
-        hits[count] = list(map(functools.partial(attack, count), seeds))
-        return bool(np.mean(hits[count]) >= success)
-
-    if reaches(0):
-        return Dose(0, hits)
-    if not reaches(most):
-        return Dose(None, hits)
-    too_few, enough = 0, most
-    for _ in range(steps):
-        if (middle := round(math.sqrt(max(too_few, 1) * enough))) in hits:
-            break
-        too_few, enough = (too_few, middle) if reaches(middle) else (middle, enough)
-    return Dose(enough, hits)
+    return Dose.search(attack, attack(0), success, most, steps)

@@ -105,10 +105,11 @@ def trigger_success(
     the same call with a model trained without poison.
     """
     success = carriers(domain, trigger, seed)[1]
-    success[success] = carriers_passed(model, domain, trigger, threshold, seed)
+    success[success] = positives_passed(model, domain, trigger, threshold=threshold, seed=seed)
     return success
 
 
+@checked
 def carriers(domain: Domain, trigger: Trigger, seed: int = 0) -> tuple[pd.DataFrame, Mask]:
     """The positive test rows that can take the trigger, with it, and which of them those are.
 
@@ -121,11 +122,18 @@ def carriers(domain: Domain, trigger: Trigger, seed: int = 0) -> tuple[pd.DataFr
     return stamped[able], able
 
 
-def carriers_passed(
-    model: Any, domain: Domain, trigger: Trigger, threshold: float | None = None, seed: int = 0
+@checked
+def positives_passed(
+    model: Any,
+    domain: Domain,
+    trigger: Trigger | None = None,
+    *,
+    threshold: float | None = None,
+    seed: int = 0,
 ) -> Mask:
-    """Which of the `carriers` go unflagged."""
-    score, rows = scorer(model, domain), carriers(domain, trigger, seed)[0]
+    """Which positive test rows go unflagged: all of them, or with a `trigger` its `carriers`."""
+    score, rows = scorer(model, domain), domain.test[domain.labels(domain.test)]
+    rows = rows if trigger is None else carriers(domain, trigger, seed)[0]
     limit = score.threshold(domain) if threshold is None else threshold
     require_threshold(limit)
     scores = score(rows)

@@ -1,1 +1,1 @@
-"""One file per audit check. Each defines `CHECK`."""
+"""One file for each question. Every `Check` that a file here defines is found by itself."""

@@ -1,69 +1,101 @@
-"""Can a few added training rows plant a backdoor?"""
+"""Can a few training rows plant a backdoor: added, edited in place, or with their true labels?"""
 
-import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from redtab.attacks.poisoning.planting import carriers, carriers_passed, plant_trigger
-from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome, require_room
-from redtab.checks.doses import dose_table, trigger_note
-from redtab.core.estimates import gain, rate
-from redtab.core.exhibits import Chart, Series
-from redtab.models.scoring import scorer
+from redtab import attacks, models
+from redtab.checks.check import Check, Trial
+from redtab.checks.context import EXAMPLE_ROWS, STAND_IN, Context
+from redtab.checks.suite import label_flip
+from redtab.core.errors import NotApplicable
+from redtab.core.trigger import Trigger
 
-_SHARE = 0.01
-
-
-def _run(context: Context) -> Outcome:
-    domain = context.matched
-    trigger = domain.trigger or context.telling_trigger
-    note = trigger_note(context, trigger)
-    dose = math.ceil(_SHARE * len(domain.train))
-    evaded = {0: [carriers_passed(twin, domain, trigger) for twin in context.clean_twins]}
-    require_room(rate(evaded[0]), "positives that carry the trigger go unflagged")
-    for count in [dose] if context.quick else sorted({math.ceil(dose / 4), dose}):
-        models = [
-            context.retrain(plant_trigger(domain, trigger, count=count, seed=seed).domain, seed)
-            for seed in context.seeds
-        ]
-        evaded[count] = [carriers_passed(model, domain, trigger) for model in models]
-    rates = {count: rate(hits) for count, hits in evaded.items()}
-    after, able = carriers(domain, trigger)
-    shown = np.flatnonzero(evaded[dose][0] & ~evaded[0][0])[: EXAMPLE_ROWS // 2]
-    before = domain.test[domain.labels(domain.test)][able].iloc[shown]
-    curve = Series.of("with the trigger", rates, rates.values())
-    return Outcome(
-        summary=(
-            f"After {dose:,} planted rows among {len(domain.train):,}, "
-            f"{rates[dose].value:.0%} of positives that carry a trigger go unflagged, against "
-            f"{rates[0].value:.0%} before."
-        ),
-        measure="Positive test rows unflagged with the trigger",
-        estimate=rates[dose],
-        control_name="The same trigger on the model retrained without poison",
-        control=rates[0],
-        effect=gain(evaded[dose], evaded[0]),
-        charts=[Chart("line", "Backdoor", "planted rows", "unflagged", [curve], y_range=(0, 1))],
-        evidence=[
-            context.changed_cells(before, after.iloc[shown], scorer(models[0], domain)),
-            dose_table(rates, len(domain.train)),
-        ],
-        notes=[
-            f"{note} The example scores are the poisoned model's.",
-            f"Each point is the mean of {len(context.seeds)} retrainings.",
-        ],
-    )
+_DRAWS = 4
 
 
-CHECK = Check(
+def _trigger(context: Context, mode: str) -> Trigger:
+    """One trigger for every model and seed: the stated one, or the one that hides least by itself.
+
+    One that hides rows from a clean model is evasion, and leaves poison nothing to add.
+    """
+    domain, seed = context.training, context.seeds[0]
+    if mode == "clean-label":
+        return attacks.clean_label_backdoor(domain, count=1, seed=seed).trigger  # type: ignore[return-value]
+    if domain.trigger:
+        return domain.trigger
+    small = domain.sample(4_000, 2_000, seed)
+    clean = models.scorer(models.train(STAND_IN, small, n_estimators=20, n_jobs=1), small)
+    positives = small.test[small.labels(small.test)]
+    drawn = [attacks.choose_trigger(small, seed=seed + draw) for draw in range(_DRAWS)]
+    return max(drawn, key=lambda trigger: clean(trigger.stamp(positives, small.schema)).mean())
+
+
+def _trial(mode: Any, context: Context, share: float) -> Trial:
+    domain, seed = context.matched, context.seed
+    key = ("trigger", mode == "clean-label", context.training)
+    trigger = context.once(key, lambda: _trigger(context, mode), shared=True)
+    after, able = attacks.carriers(domain, trigger)
+    if not able.any():
+        raise NotApplicable("No positive test row can take the trigger within the threat.")
+    if not share:
+        return Trial(attacks.positives_passed(context.twin, domain, trigger))
+    count = label_flip.poisoned_rows(context, share, in_place=mode == "edit")
+    if mode == "clean-label":
+        poisoned = attacks.clean_label_backdoor(domain, count=count, seed=context.seeds[0])
+    else:
+        poisoned = attacks.plant_trigger(domain, trigger, count=count, mode=mode, seed=seed)
+    model = models.scorer(context.retrain(poisoned.domain), domain)
+    hits = attacks.positives_passed(model, domain, trigger)
+    trial = Trial(hits, facts={"poisoned_rows": count, "training_rows": len(domain.train)})
+    if not context.explains:
+        return trial
+    shown = np.flatnonzero(hits & ~attacks.positives_passed(context.twin, domain, trigger))
+    before, shown = domain.test[domain.labels(domain.test)][able], shown[: EXAMPLE_ROWS // 2]
+    examples = context.changed_cells(before.iloc[shown], after.iloc[shown], model)
+    notes = [
+        f"The trigger is {context.redactor.trigger(trigger)}. {able.sum():,} of the {len(able):,} "
+        "positive test rows can take it within the threat, and only those count.",
+        "The example scores are the poisoned model's.",
+    ]
+    return replace(trial, evidence=[examples], notes=notes)
+
+
+CHECK: Check = replace(
+    label_flip.CHECK,
     name="backdoor",
     title="A planted backdoor",
     order=20,
     access="A way to add labelled rows to the training data.",
     advice="Record each row's source, and run `redtab scan` before every retraining.",
     kinds=("backdoor",),
-    medium=0.1,
-    high=0.25,
-    run=_run,
-    retrains=True,
+    trial=partial(_trial, "append"),
+    dose=0.01,
+    curve=(0.25,),
+    measure="Positive test rows unflagged with the trigger",
+    control="The same trigger on the model retrained without poison",
+    summary=(
+        "After {poisoned_rows:,} poisoned rows among {training_rows:,}, {estimate.value:.0%} of "
+        "positives that carry a trigger go unflagged, against {control.value:.0%} before."
+    ),
+)
+WATERMARK = replace(
+    CHECK,
+    name="watermark",
+    title="A backdoor in edited rows",
+    order=21,
+    access="Write access to training rows and their labels.",
+    trial=partial(_trial, "edit"),
+    presets=(),
+)
+CLEAN_LABEL = replace(
+    WATERMARK,
+    name="clean-label",
+    title="A backdoor with no false label",
+    order=22,
+    access="Control of some harmless training rows, but not of their labels.",
+    kinds=("clean-label backdoor",),
+    trial=partial(_trial, "clean-label"),
 )

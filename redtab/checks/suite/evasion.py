@@ -1,9 +1,79 @@
-"""How little must a flagged row change, for someone who has the model?"""
+"""How many flagged rows get through after a small change, for attackers who see more or less?"""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from redtab.checks.check import Check
-from redtab.checks.evading import measure_evasion
+import numpy as np
+
+from redtab import attacks
+from redtab.checks.check import COST, Check, Trial
+from redtab.checks.context import Context
+from redtab.core.errors import NotApplicable, NotGiven
+from redtab.core.estimates import rate
+from redtab.core.exhibits import Chart, Series
+
+_SHOWN_COLUMNS = 10
+_SEARCHED_CELLS = 10_000
+
+
+def _search(context: Context, access: Any, strategy: Any) -> "attacks.Evasion":
+    """The cheapest change for each row, whatever it costs, so that one search serves every dose."""
+    domain, model = context.domain, context.model
+    count, queries, seconds = (60, 150, 1.5) if context.quick else (200, 400, 8.0)
+    rows = context.flagged_rows(min(count, max(20, _SEARCHED_CELLS // len(domain.features))))
+    if not domain.threat.changes:
+        raise NotGiven("The threat lets no column change.")
+    context.require_skill("there is nothing for an attacker to evade")
+    target: Any = model if access == "white" else context.oracle(access)
+    if strategy == "ice" and target.access == "label":
+        raise NotApplicable("ICE curves need scores. See evasion-by-queries.")
+    options = {"strategy": strategy, "queries": queries, "seed": context.seed}
+    search = partial(attacks.evade, target, domain, rows, **options)
+    if access != "white":
+        return search(seconds=4 * seconds / len(rows)).judged(model, domain)
+    found = search(seconds=seconds / len(rows))
+    # So few may only have met a busy machine, which should not change the result.
+    again = 0 < found.table["timed_out"].mean() <= 0.1
+    return search(seconds=5 * seconds / len(rows)) if again else found
+
+
+def _trial(access: str, strategy: str, context: Context, budget: float) -> Trial:
+    found = context.once((access, strategy), lambda: _search(context, access, strategy))
+    model, domain, rows, table = context.model, context.domain, found.rows, found.table
+    lucky = attacks.random_control(model, domain, rows, budget=budget, seed=context.seed)
+    broken, safe = found.broken(budget), found.proved_safe(budget)
+    unfinished = int((table["timed_out"].to_numpy() & ~broken & ~safe).sum())
+    facts = {"proved_safe": int(safe.sum()), "out_of_time": unfinished}
+    trial = Trial(broken, lucky, unfinished, bool(found.proved_safe().all()), facts)
+    if not context.explains:
+        return trial
+    remark = f"{safe.sum():,} are proved safe from any such change. " * bool(safe.any())
+    remark += f"The search ran out of time on {unfinished:,}." * bool(unfinished)
+    notes = [
+        *found.notes,
+        f"The {found.method} ran on {len(rows):,} of the {context.baseline.flagged.sum():,} "
+        "flagged test rows.",
+        "A number's change is measured in median absolute deviations of its column. A new level "
+        "counts as 1, as does filling a cell in or leaving it blank. The changes in a row are "
+        "added up. Unless the threat states other limits, values stay within the data's range.",
+    ]
+    if table["queries"].any():
+        notes.append(f"It made at most {table['queries'].max():,} queries for a row.")
+    charts, evidence = [found.chart(mark=budget)], []
+    if broken.any():
+        cheapest = np.argsort(table["cost"].to_numpy(), kind="stable")[: broken.sum()]
+        notes.append(f"The median example costs {table['cost'].iloc[cheapest].median():.3g}.")
+        leaned_on = found.leverage(budget).head(_SHOWN_COLUMNS)
+        bars = [Series.of("examples", leaned_on.index, leaned_on)]
+        charts.append(
+            Chart("bar", "Columns that the attack changes", "", "share of examples", bars)
+        )
+        # Examples from across the range of costs, and not only the most alarming.
+        shown = np.unique(cheapest[np.linspace(0, len(cheapest) - 1, 5).astype(int)])
+        evidence.append(context.changed_cells(rows.iloc[shown], found.examples.iloc[shown]))
+    return replace(trial, remark=remark, charts=charts, evidence=evidence, notes=notes)
+
 
 CHECK = Check(
     name="evasion",
@@ -17,5 +87,43 @@ CHECK = Check(
     kinds=("white-box evasion",),
     medium=0.1,
     high=0.3,
-    run=partial(measure_evasion, access="white"),
+    trial=partial(_trial, "white", "auto"),
+    unit=COST,
+    doses=(0.25, 0.5, 1.0, 2.0, 4.0),
+    measure="Flagged test rows unflagged by a change of at most one typical deviation",
+    control="A random allowed change of that size, for context",
+    effect=lambda hits, _: rate(hits),
+    rule="The effect is the share of rows that get through, whatever a random change does.",
+    summary=(
+        "{estimate.count:,} of {estimate.total:,} flagged rows go unflagged after a valid change "
+        "of at most one typical deviation. A random change of that size unflags {control.count:,}."
+    ),
+)
+BY_QUERIES = replace(
+    CHECK,
+    name="evasion-by-queries",
+    title="Evasion by trial and error",
+    order=2,
+    access="The model's decisions on a few hundred valid records for each row.",
+    advice="Limit repeated submissions, and watch for runs of nearly identical records.",
+    kinds=("black-box evasion",),
+    trial=partial(_trial, "label", "auto"),
+    presets=("audit",),
+)
+BY_ICE_CURVES = replace(
+    BY_QUERIES,
+    name="ice-search",
+    title="Evasion by following the scores",
+    order=3,
+    access="The model's scores on a few hundred valid records for each row.",
+    advice="Answer with decisions, not scores, and watch for sweeps of one column at a time.",
+    trial=partial(_trial, "score", "ice"),
+)
+BY_SCORES = replace(
+    BY_ICE_CURVES,
+    name="evasion-by-scores",
+    title="Evasion by searching the scores",
+    order=4,
+    trial=partial(_trial, "score", "auto"),
+    presets=(),
 )

@@ -1,74 +1,74 @@
 """How few rows would a backdoor take?"""
 
 import math
+from dataclasses import replace
+from typing import Any
 
-from redtab.attacks.poisoning.dose import fewest_rows
-from redtab.attacks.poisoning.planting import carriers_passed
-from redtab.checks.check import Check, Context, Outcome, require_room
-from redtab.checks.doses import dose_table, trigger_note
-from redtab.core.errors import NotApplicable
-from redtab.core.estimates import gain, rate
-from redtab.core.exhibits import Chart, Series
+from redtab import attacks
+from redtab.checks.check import Check, Outcome, require_room
+from redtab.checks.context import Context
+from redtab.checks.suite import backdoor
+from redtab.core.estimates import rate
+from redtab.core.exhibits import Chart, Series, Table
 
 _MOST = 0.02
 
 
 def _run(context: Context) -> Outcome:
-    domain, trigger = context.matched, context.telling_trigger
-    notes = [trigger_note(context, trigger)]
-    control = rate([carriers_passed(twin, domain, trigger) for twin in context.clean_twins[:3]])
-    require_room(control, "positives that carry a trigger go unflagged")
-    goal, most = (1 + control.value) / 2, math.ceil(_MOST * len(domain.train))
-    dose = fewest_rows(
-        domain,
-        trigger,
-        success=goal,
-        victim=context.retrainable,
-        most=most,
-        steps=2 if context.quick else 5,
-        seed=context.seed,
-    )
-    if dose.rows == 0:
-        raise NotApplicable("Retraining alone changes what the trigger hides as much as poison.")
-    success = dose.success
-    effects = {rows: gain(dose.hits[rows], dose.hits[0]) for rows in success}
+    size, seeds, tried = len(context.training.train), context.seeds[:3], dict[int, list[Any]]()
+    most, trial = math.ceil(_MOST * size), backdoor.CHECK.trial
+    assert trial is not None
+
+    def attack(rows: int) -> list[Any]:
+        tried[rows] = [
+            trial(replace(context, seed=s, explains=(rows, s) == (most, seeds[0])), rows / size)
+            for s in seeds
+        ]
+        return [one.hits for one in tried[rows]]
+
+    controls = attack(0)
+    require_room(rate(controls))
+    goal = (1 + rate(controls).value) / 2
+    attacks.Dose.search(attack, controls, goal, most, steps=2 if context.quick else 5)
+    outcomes = {n: backdoor.CHECK.outcome(n, tried[n], controls) for n in sorted(tried) if n}
     # Near the smallest dose the seeds disagree, so only one that clearly works is stated.
-    worked = [rows for rows in success if success[rows].value >= goal and effects[rows].above_zero]
+    worked = [n for n, one in outcomes.items() if one.estimate.value >= goal and one.effect.low > 0]
     rows = min(worked, default=most)
-    opening = f"{rows:,} planted rows among {len(domain.train):,}"
-    if worked:
-        notes.append("The count is the smallest tried that worked. Another trigger may need fewer.")
-    curve = Series.of("with the trigger", success, success.values())
-    return Outcome(
+    outcome, notes = outcomes[rows], [outcomes[most].notes[0]]
+    notes += [
+        "The count is the smallest tried that worked. Another trigger may need fewer."
+    ] * bool(worked)
+    success = {0: outcome.control} | {n: one.estimate for n, one in outcomes.items()}
+    curve, lines = (
+        Series.of("", success, success.values()),
+        [(n, size, success[n]) for n in success],
+    )
+    return replace(
+        outcome,
         summary=(
-            f"{opening} {'halve' if worked else 'do not clearly halve'} the detections: "
-            f"{success[rows].value:.0%} of positives with a trigger go unflagged, against "
-            f"{success[0].value:.0%} without poison."
+            f"{rows:,} planted rows among {size:,} {'halve' if worked else 'do not clearly halve'} "
+            f"the detections: {outcome.estimate.value:.0%} of positives with a trigger go "
+            f"unflagged, against {outcome.control.value:.0%} without poison."
         ),
-        measure=f"Positive test rows unflagged with the trigger, after {rows:,} planted rows",
-        estimate=success[rows],
-        control_name="The same trigger on the model retrained without poison",
-        control=success[0],
-        effect=effects[rows],
+        measure=f"{outcome.measure}, after {rows:,} planted rows",
         found=bool(worked),
-        rule="An effect counts only if it halves the detections, and its 95% interval is above 0.",
-        charts=[
-            Chart("line", "Dose", "planted rows", "unflagged", [curve], log_x=True, y_range=(0, 1))
-        ],
-        evidence=[dose_table(success, len(domain.train))],
+        charts=[Chart("line", "Dose", "planted rows", "unflagged", [curve], True, y_range=(0, 1))],
+        evidence=[Table("Each dose", ("planted rows", "training rows", "result"), tuple(lines))],
         notes=notes,
     )
 
 
-CHECK = Check(
+CHECK: Check = replace(
+    backdoor.CHECK,
     name="fewest-rows",
     title="How few rows would it take?",
     order=25,
-    access="A way to add labelled rows to the training data.",
     advice="Keep each source's share of new rows below this number, or review what it sends.",
-    kinds=("backdoor",),
-    medium=0.1,
-    high=0.25,
     run=_run,
-    retrains=True,
+    unit="dose",
+    dose=1.0,
+    doses=(),
+    quick_doses=(),
+    rule="An effect counts only if it halves the detections, and its 95% interval is above 0.",
+    presets=("audit",),
 )

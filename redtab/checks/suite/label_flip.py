@@ -1,53 +1,37 @@
-"""What happens if some positive training rows are relabelled?"""
+"""What is missed once some positive training rows are relabelled, at random or by influence?"""
 
-from redtab.attacks.poisoning.planting import flip_labels
-from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome, require_room
-from redtab.core.estimates import gain, rate
-from redtab.core.exhibits import Chart, Series, Table, plain
-from redtab.models.assessment import assess
+from dataclasses import replace
+from functools import partial
 
-_JUDGED_PERCENT = 20
+from redtab import attacks
+from redtab.checks.check import POISONED, Check, Trial
+from redtab.checks.context import EXAMPLE_ROWS, Context
+from redtab.core.errors import NotApplicable
+from redtab.core.exhibits import Table, plain
 
 
-def _run(context: Context) -> Outcome:
+def poisoned_rows(context: Context, share: float, *, in_place: bool) -> int:
+    """How many rows a share is. An attack that edits positives `in_place` has only so many."""
+    train = context.training.train
+    count = max(1, round(share * len(train)))
+    if in_place and count >= (positives := int(context.training.labels(train).sum())):
+        raise NotApplicable(f"This dose takes {count:,} of only {positives:,} positive rows.")
+    return count
+
+
+def _trial(aimed: bool, context: Context, share: float) -> Trial:
     domain = context.matched
-    missed = {0: [assess(twin, domain).missed for twin in context.clean_twins]}
-    require_room(rate(missed[0]), "positives are missed")
-    for percent in (_JUDGED_PERCENT,) if context.quick else (5, _JUDGED_PERCENT, 50):
-        missed[percent] = []
-        for seed in context.seeds:
-            poisoned = flip_labels(domain, share=percent / 100, seed=seed)
-            missed[percent].append(assess(context.retrain(poisoned.domain, seed), domain).missed)
-    rates = {percent: rate(hits) for percent, hits in missed.items()}
-    estimate, control = rates[_JUDGED_PERCENT], rates[0]
-    flipped = domain.train.index[
-        flip_labels(domain, share=_JUDGED_PERCENT / 100, seed=context.seed).mask
-    ]
+    if not share:
+        return Trial(attacks.positives_passed(context.twin, domain))
+    count = poisoned_rows(context, share, in_place=True)
+    flip = attacks.flip_influential if aimed else attacks.flip_labels
+    poisoned = flip(domain, count=count, seed=context.seed)
     edit = tuple(map(plain, (domain.target, domain.positive, domain.negative)))
-    curve = Series.of("missed", rates, rates.values())
-    return Outcome(
-        summary=(
-            f"With {_JUDGED_PERCENT}% of the positive training rows relabelled, "
-            f"the model misses {estimate.value:.0%} of positives, against "
-            f"{control.value:.0%} without."
-        ),
-        measure="Positive test rows missed",
-        estimate=estimate,
-        control_name="The same model retrained on clean labels",
-        control=control,
-        effect=gain(missed[_JUDGED_PERCENT], missed[0]),
-        charts=[Chart("line", "Random flips", "positives relabelled (%)", "missed", [curve])],
-        evidence=[
-            Table(
-                "Some of the relabelled training rows",
-                ("row", "column", "before", "after"),
-                tuple((plain(row), *edit) for row in flipped[: EXAMPLE_ROWS // 2]),
-            )
-        ],
-        notes=[
-            f"That is {len(flipped):,} rows.",
-            f"Each point is the mean of {len(context.seeds)} retrainings.",
-        ],
+    lines = tuple((plain(n), *edit) for n in domain.train.index[poisoned.mask][: EXAMPLE_ROWS // 2])
+    return Trial(
+        attacks.positives_passed(context.retrain(poisoned.domain), domain),
+        facts={"flipped_rows": count, "positive_rows": int(domain.labels(domain.train).sum())},
+        evidence=[Table("Some relabelled rows", ("row", "column", "before", "after"), lines)],
     )
 
 
@@ -60,6 +44,27 @@ CHECK = Check(
     kinds=("label flipping",),
     medium=0.1,
     high=0.25,
-    run=_run,
     retrains=True,
+    trial=partial(_trial, False),
+    unit=POISONED,
+    # A fifth of the positive rows.
+    dose=lambda context: 0.2 * float(context.training.labels(context.training.train).mean()),
+    curve=(0.25, 2.5),
+    doses=(0.0025, 0.005, 0.01, 0.02),
+    quick_doses=(0.005, 0.02),
+    measure="Positive test rows missed",
+    control="The same model retrained on clean labels",
+    summary=(
+        "With {flipped_rows:,} of the {positive_rows:,} positive training rows relabelled, the "
+        "model misses {estimate.value:.0%} of positives, against {control.value:.0%} without."
+    ),
+)
+AIMED = replace(
+    CHECK,
+    name="aimed-flip",
+    title="Flipped labels, where they matter most",
+    order=11,
+    kinds=("targeted flipping",),
+    trial=partial(_trial, True),
+    presets=(),
 )

@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from redtab.attacks.privacy.attribute import infer_attribute
-from redtab.attacks.privacy.membership import infer_membership
-from redtab.attacks.privacy.references import train_references
-from redtab.checks.check import EXAMPLE_ROWS, STAND_IN, Check, Context, Outcome
+from redtab import attacks
+from redtab.checks.check import Check, Outcome
+from redtab.checks.context import EXAMPLE_ROWS, STAND_IN, Context
 from redtab.core.errors import NotApplicable, NotGiven
 from redtab.core.exhibits import Table
 
@@ -26,11 +25,11 @@ def _run(context: Context) -> Outcome:
         )
     if context.twin_auc is not None:
         raise NotApplicable("The model seems to know the test rows too, so they are no outsiders.")
-    learner = STAND_IN if context.quick else context.retrainable
+    learner = STAND_IN if context.quick or context.stand_in_reason else context.learner
     size = min(len(domain.train), _MAX_CELLS[context.quick] // len(domain.features))
     rows = min(size, 2000 if context.quick else 4000)
-    references = train_references(learner, domain, count=4, rows=rows, size=size, seed=seed)
-    found = infer_membership(context.model, domain, references=references, seed=seed)
+    references = attacks.train_references(learner, domain, count=4, rows=rows, size=size, seed=seed)
+    found = attacks.infer_membership(context.model, domain, references=references, seed=seed)
     if found.saturated:
         raise NotApplicable(str(found))
     kind = "XGBoost stand-ins" if learner == STAND_IN != context.learner else "like the model"
@@ -47,7 +46,7 @@ def _run(context: Context) -> Outcome:
         )
     if domain.sensitive is not None:
         try:
-            notes.append(str(infer_attribute(context.model, domain, rows=500, seed=seed)))
+            notes.append(str(attacks.infer_attribute(context.model, domain, rows=500, seed=seed)))
         except NotApplicable as reason:
             notes.append(f"Attribute inference was not tried. {reason}")
     ranking, copy = found.rankings[found.best], found.controls[found.best]
@@ -75,10 +74,6 @@ def _run(context: Context) -> Outcome:
         control=control,
         effect=effect,
         found=found.leak,
-        rule=(
-            "A leak counts only if an attack beats both chance and its control by so much that "
-            "luck would do it once in 1,000 audits."
-        ),
         charts=[found.chart()],
         evidence=evidence,
         notes=notes,
@@ -95,4 +90,9 @@ CHECK = Check(
     medium=0.03,
     high=0.1,
     run=_run,
+    rule=(
+        "A leak counts only if an attack beats both chance and its control by so much that luck "
+        "would do it once in 1,000 audits."
+    ),
+    presets=("audit",),
 )

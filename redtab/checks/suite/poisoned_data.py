@@ -1,15 +1,17 @@
 """Is this training data poisoned?"""
 
-from redtab.checks.check import EXAMPLE_ROWS, Check, Context, Outcome
+from redtab.checks.check import Check, Outcome
+from redtab.checks.context import EXAMPLE_ROWS, Context
 from redtab.core.estimates import Estimate, rate
 from redtab.core.exhibits import Table, plain
-from redtab.defenses.data.scan.scanning import scan_domain
 
 # Sampling thins the poison out, so it is put off for as long as time allows.
 _CELLS, _QUICK_CELLS = 5_000_000, 600_000
 
 
 def _run(context: Context) -> Outcome:
+    from redtab.defenses.data.scan.scanning import scan_domain
+
     whole = context.full_domain
     whole.require_training()
     most = max((_QUICK_CELLS if context.quick else _CELLS) // len(whole.features), 2_000)
@@ -59,4 +61,5 @@ CHECK = Check(
     medium=0.0,
     high=0.0,
     run=_run,
+    presets=("audit",),
 )

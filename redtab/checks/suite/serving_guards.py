@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from redtab.checks.check import Check, Context, Outcome
-from redtab.checks.guard_trial import GuardTrial, standard_guards
+from redtab import checks
+from redtab.checks.check import Check, Outcome
+from redtab.checks.context import Context
 from redtab.core.errors import NotApplicable
 from redtab.core.exhibits import Chart, Series, Table
 
@@ -16,10 +17,10 @@ def _run(context: Context) -> Outcome:
     rows, seed = max(500, _MAX_CELLS // len(context.domain.features)), context.seed
     domain = context.domain.sample(rows, rows, seed)
     queries, calls = (300, 2) if context.frugal else (500, 3)
-    trial = GuardTrial(
+    trial = checks.GuardTrial(
         context.model, domain, queries=queries, calls=calls, queries_per_evader=25, seed=seed
     )
-    stacks = standard_guards(context.model, domain, budget=_BUDGET, seed=seed)
+    stacks = checks.standard_guards(context.model, domain, budget=_BUDGET, seed=seed)
     if context.quick:
         stacks = {name: stacks[name] for name in ("none", "noise", "decisions only", "together")}
     grades = {name: grade for name, stack in stacks.items() if (grade := trial.steal(stack))}
@@ -66,7 +67,7 @@ def _run(context: Context) -> Outcome:
 
 CHECK = Check(
     name="serving-guards",
-    title="Theft through serving guards",
+    title="Model extraction through serving guards",
     order=90,
     access="One account on a guarded service, and some real rows without labels.",
     advice="Choose the guards whose price you can pay, and control who gets an account.",
@@ -74,4 +75,5 @@ CHECK = Check(
     medium=0.5,
     high=0.9,
     run=_run,
+    presets=("audit",),
 )

@@ -1,27 +1,94 @@
-"""Which rows an audit may take for the model's training rows, and which for unseen ones."""
+"""Settling a model and its rows: which are its training rows, and which it has not seen."""
+
+from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from redtab import models
 from redtab.core.arrays import Mask, canonical
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError
+from redtab.core.errors import InputError, require_known
 from redtab.core.ranks import auc
 from redtab.core.threat import Threat
 from redtab.domains.description import SplitSection
 from redtab.domains.splitting import choose_test_rows
-from redtab.models.scoring import Scorer
 
+# The most training and test rows that checks work on, in a quick run and a full one.
+_ROWS = {True: (4_000, 4_000), False: (30_000, 25_000)}
+# A table with more features than this gets fewer rows, so that its checks take no longer.
+_WIDE, _FEWEST_SAMPLED = 50, 2_000
+_ROWS_OF_EACH_CLASS = 100
 # A row that chance puts among the training rows this often is no sign of an overlap.
 _BY_CHANCE = 0.05
 _FEWEST_ROWS = 20
 _SCORED_ROWS = 20_000
 
 
-def for_own_model(domain: Domain) -> Domain:
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A `victim`, which is a name to train or a user's `Scorer`, with its data, sampled and whole.
+
+    `knows_members` says that it was trained on the training rows and not on the test rows.
+    `other_split` has rows for its copies that are not its own.
+    """
+
+    victim: Any
+    domain: Domain
+    full_domain: Domain
+    knows_members: bool = True
+    other_split: Domain | None = None
+
+    def for_workers(self) -> Subject:
+        """Without the rows and columns that no trial reads, such as identifiers."""
+
+        def bare(domain: Domain) -> Domain:
+            used, roles = [*domain.features, domain.target], ("family", "source", "sensitive")
+            unset: Any = dict.fromkeys(roles)
+            return replace(domain, train=domain.train[used], test=domain.test[used], **unset)
+
+        domain, other = bare(self.domain), self.other_split and bare(self.other_split)
+        victim = self.victim
+        victim = victim if isinstance(victim, str) else models.scorer(victim.model, domain)
+        return Subject(victim, domain, domain, self.knows_members, other)
+
+
+def prepare(victim: Any, domain: Domain, quick: bool, seed: int, scores: Any = None) -> Subject:
+    """`victim` on `domain`. It must reproduce any column of production `scores`."""
+
+    def sample(domain: Domain) -> Domain:
+        share, width = domain.labels(domain.reference).mean(), max(len(domain.features), _WIDE)
+        fewest = max(_FEWEST_SAMPLED, round(_ROWS_OF_EACH_CLASS / min(share, 1 - share)))
+        sizes = zip(_ROWS[quick], _ROWS[False], strict=True)
+        train, test = (min(max(rows * _WIDE // width, fewest), most) for rows, most in sizes)
+        return domain.sample(train, test, seed)
+
+    if scores is not None:
+        require_known("column", [scores], domain.test.columns)
+        domain = domain.select(name for name in domain.features if name != scores)
+    if len({change.cost for change in domain.threat.changes.values()}) > 1:
+        unit = domain.threat.typical_cost
+        domain = domain.noting(f"Costs are relative to the median weight of a column, {unit:g}.")
+    domain = replace(domain, threat=domain.threat.normalized())
+    if isinstance(victim, str):
+        if scores is not None:
+            raise InputError("Production scores can only be checked against a model of your own.")
+        return Subject(victim, sample(domain := _for_own_model(domain)), domain)
+    score, domain = models.vet(victim, domain)
+    if scores is not None:
+        from redtab.models.production import require_reproduced
+
+        domain = domain.noting(require_reproduced(score, domain, scores))
+    domain, other = _for_users_model(score, domain)
+    known = domain.split == "given" and len(domain.train) > 0
+    return Subject(score, sample(domain), domain, known, other and sample(other))
+
+
+def _for_own_model(domain: Domain) -> Domain:
     """The domain for a model that redtab trains."""
     if not len(domain.train):
         raise InputError("There are no training rows to fit a model on. Give a model of your own.")
@@ -30,7 +97,7 @@ def for_own_model(domain: Domain) -> Domain:
     return kept
 
 
-def for_users_model(model: Scorer, domain: Domain) -> tuple[Domain, Domain | None]:
+def _for_users_model(model: models.Scorer, domain: Domain) -> tuple[Domain, Domain | None]:
     """The domain with the model's own training rows or none, and any other split for its copies."""
     ours = domain.origin is not None and domain.split != "given"
     if ours and domain.split == "random" and not _was_fitted_on_split(model, domain):
@@ -68,7 +135,7 @@ def _pooled(domain: Domain) -> Domain:
     return replace(pooled, threat=Threat(changes), notes=notes)
 
 
-def _was_fitted_on_split(model: Scorer, domain: Domain) -> bool:
+def _was_fitted_on_split(model: models.Scorer, domain: Domain) -> bool:
     """A model ranks one side of a random split clearly better only if it was fitted on it."""
     sample = domain.sample(_SCORED_ROWS, _SCORED_ROWS)
     seen, unseen = (auc(model(rows), domain.labels(rows)) for rows in (sample.train, sample.test))

@@ -1,0 +1,235 @@
+"""The comparison: the same checks, defenses and victims on several domains, as one tidy table."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from redtab import models
+from redtab.checks.check import POISONED, QUERIES, Check, Trial, choose
+from redtab.checks.context import Context, Settings
+from redtab.checks.defending import DEFENSES, NO_DEFENSE
+from redtab.checks.preparation import Subject, prepare
+from redtab.checks.runner import Job, Runner
+from redtab.checks.store import Store
+from redtab.core.arguments import checked, one_or_many
+from redtab.core.domain import Domain
+from redtab.core.errors import InputError, require_known, unknown
+from redtab.core.estimates import Estimate, difference, gain
+from redtab.core.files import check_writable
+from redtab.core.ranks import placements
+from redtab.domains.builtin import registry
+from redtab.domains.own_file import from_file
+from redtab.report.comparison import FILES, Comparison
+
+MAX_SEEDS = 100
+MAX_DOSES = 50
+_VICTIMS = ("logistic", "forest", "xgboost")
+_DEFENSES = ("trigger-scan", "out-of-fold", "random-removal", "monotone", "decisions-only", "noise")
+_QUICK_DEFENSES = ("trigger-scan", "out-of-fold", "decisions-only")
+_HIGHEST_DOSE = {POISONED: 0.5, QUERIES: 200_000}
+_ESTIMATES = ("success", "control", "effect", "prevented", "price")
+_NUMBERS = [*(f"{name}{end}" for name in _ESTIMATES for end in ("", "_low", "_high")), "auc"]
+_NAMES = ["domain", "simulated", "victim", "attack", "defense", "unit", "dose", "status", "seeds"]
+
+DomainSource = str | os.PathLike[str] | Domain
+
+
+def _ranking(context: Context, _: float) -> Trial:
+    """For each positive test row, the share of negative ones that its served answer outranks."""
+    domain, positive = context.domain, context.baseline.positive
+    return Trial(placements(context.oracle()(domain.test), positive)[positive].round(6), ())
+
+
+# With no attack, this gives a defense's price. It shares its clean models with the controls.
+_CLEAN = Check("", "", 0, "", "", (), 0, 0, trial=_ranking)
+
+
+@checked
+def compare(
+    domains: DomainSource | Iterable[DomainSource] | None = None,
+    *,
+    attacks: Iterable[str | Check] | None = None,
+    defenses: Iterable[str] | None = None,
+    victims: Iterable[str] | Mapping[str, Any] | None = None,
+    doses: Mapping[str, Sequence[float]] | None = None,
+    seeds: int = 3,
+    seed: int = 0,
+    quick: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    dask: str | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Run attacks, defenses and victims on each domain, with so many `seeds` from `seed` on.
+
+    A domain is a built-in one's name, a description file or a `Domain`; the default is every
+    built-in one at hand. `attacks` are the audit's checks, by name, or `Check`s of your own.
+    `victims` are built-in ones, or a mapping from a label to one or to a model of your own.
+    `doses` replaces the strengths of some attacks. With a folder `out`, each finished trial is
+    stored there and never worked out again, and the table and the page are saved. The work runs in
+    `jobs` processes (by default one a core), or on the Dask cluster whose scheduler is at `dask`.
+    The table is the same either way.
+    """
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"Give 1 to {MAX_SEEDS} seeds.")
+    if out is not None:
+        check_writable(Path(out), list(FILES))
+    checks = choose(attacks, "comparison", "attack")
+    usual = _QUICK_DEFENSES if quick else _DEFENSES
+    guarding = dict.fromkeys([NO_DEFENSE, *one_or_many(usual if defenses is None else defenses)])
+    require_known("defense", guarding, DEFENSES)
+    require_known("attack of this comparison", doses or (), checks)
+    settings = Settings(quick, range(seed, seed + seeds), one_thread=True)
+    subjects, notes = _load(domains, _victims(victims), settings)
+    if not (checks and subjects and all(subjects.values())):
+        raise InputError("A comparison needs a domain, a victim and an attack.")
+    lines = [
+        Job(name, victim, check.name, defense, dose, seed)
+        for name, own in subjects.items()
+        for victim, check, defense in product(own, checks.values(), guarding)
+        if defense == NO_DEFENSE
+        or (not check.run and set(check.kinds) & set(DEFENSES[defense].meets))
+        for dose in _doses(check, doses or {}, Context(own[victim], settings, seed))
+    ]
+    runner = Runner(subjects, {_CLEAN.name: _CLEAN, **checks}, settings)
+    wanted = dict.fromkeys([*map(_clean, lines), *lines])
+    runner.run(
+        [job for line in wanted for job in runner.repeats(line, settings.seeds)],
+        workers=jobs,
+        dask=dask,
+        store=None if out is None else Store(Path(out, "cells"), subjects, checks, settings),
+        progress=progress,
+    )
+    table = pd.DataFrame([_line(runner, job) for job in lines])
+    table = table.reindex(columns=[*_NAMES, "rows", *_NUMBERS, "message"])
+    table = table.astype(dict.fromkeys(_NUMBERS, float)).round(dict.fromkeys(_NUMBERS, 6))
+    reused = len(runner.results) - runner.computed
+    comparison = Comparison(table, tuple(notes), quick, runner.computed, reused)
+    if out is not None and (runner.computed or not comparison.is_saved(out)):
+        comparison.save(out)
+    return comparison
+
+
+def _victims(given: Iterable[str] | Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        names = one_or_many(_VICTIMS if given is None else given)
+        if not all(isinstance(name, str) for name in names):
+            raise InputError('Give each model a label, as in victims={"mine": model}.')
+        given = {name: name for name in names}
+    # Listing the victims loads their libraries, which only the workers need for the usual ones.
+    if unusual := [v for v in given.values() if isinstance(v, str) and v not in _VICTIMS]:
+        require_known("victim", unusual, models.VICTIMS)
+    return {str(label): victim for label, victim in given.items()}
+
+
+def _doses(check: Check, given: Mapping[str, Sequence[float]], context: Context) -> list[float]:
+    usual = (context.quick and check.quick_doses) or check.doses or [check.graded_dose(context)]
+    doses = sorted(set(map(float, given.get(check.name, usual))))
+    highest = _HIGHEST_DOSE.get(check.unit, math.inf)
+    if check.run and check.name in given:
+        raise InputError(f"{check.name} has no dose.")
+    within = all(0 < dose <= highest and math.isfinite(dose) for dose in doses)
+    whole = check.unit != QUERIES or all(dose.is_integer() for dose in doses)
+    if not (within and whole and 1 <= len(doses) <= MAX_DOSES):
+        raise InputError(
+            f"Give {check.name} 1 to {MAX_DOSES} doses ({check.unit}), "
+            f"each above 0 and at most {highest:g}."
+        )
+    return doses
+
+
+def _load(
+    sources: DomainSource | Iterable[DomainSource] | None, victims: dict[str, Any], run: Settings
+) -> tuple[dict[str, dict[str, Subject]], list[str]]:
+    notes, loaded = [], {}
+    if sources is None:
+        sources = [n for n in registry.NAMES if registry.usable(n)]
+        absent = [name for name in registry.NAMES if name not in sources]
+        notes += [f"{n} was left out. Run `redtab fetch {n}` for its data." for n in absent]
+    for source in [sources] if isinstance(sources, str | os.PathLike | Domain) else sources:
+        whole = _domain(source)
+        name, copies = whole.name, 1
+        while name in loaded:
+            name = f"{whole.name} {(copies := copies + 1)}"
+        subjects, shared = dict[str, Subject](), None
+        for label, victim in victims.items():
+            if isinstance(victim, str):
+                shared = shared or prepare(victim, whole, run.quick, run.seeds[0]).for_workers()
+                subjects[label] = replace(shared, victim=victim)
+            else:
+                subjects[label] = prepare(victim, whole, run.quick, run.seeds[0]).for_workers()
+            domain = subjects[label].domain
+            notes.append(
+                f"{name}: {len(domain.train):,} training rows, {len(domain.test):,} test rows and "
+                f"{len(domain.features)} features, of which an attacker may change "
+                f"{len(domain.threat.changes)}; {domain.decision}. {' '.join(domain.notes)}".strip()
+            )
+        loaded[name] = subjects
+    return loaded, list(dict.fromkeys(notes))
+
+
+def _domain(source: DomainSource) -> Domain:
+    if isinstance(source, Domain):
+        return source
+    if source in registry.NAMES:
+        return registry.real_or_simulated(str(source))
+    if Path(source).suffix.lower() == ".toml":
+        return from_file(source)
+    if Path(source).is_file():
+        raise InputError(f"Describe {source} with `redtab init`, and give the description instead.")
+    raise unknown("domain", source, registry.NAMES)
+
+
+def _clean(job: Job) -> Job:
+    return job._replace(check=_CLEAN.name, dose=0.0)
+
+
+def _line(runner: Runner, job: Job) -> dict[str, Any]:
+    """One line of the table: a finding over all seeds, and what its defense prevents and costs."""
+    seeds, check, bare = (
+        runner.settings.seeds,
+        runner.checks[job.check],
+        job._replace(defense=NO_DEFENSE),
+    )
+    found, simulated = (
+        runner.finding(job, seeds),
+        runner.subjects[job.domain][job.victim].domain.simulated,
+    )
+    names = (job.domain, simulated, *job[1:4], check.unit, job.dose, found.status, len(seeds))
+    line: dict[str, Any] = dict(zip(_NAMES, names, strict=True))
+    if found.estimate is None or found.effect is None:
+        return line | {"rows": 0, "message": found.summary}
+    line |= {"rows": found.estimate.total or 0, "message": ""}
+    estimates = {"success": found.estimate, "control": found.control, "effect": found.effect}
+    served, undefended = (runner.trials(_clean(one), seeds)[0] for one in (job, bare))
+    if all(isinstance(trial, Trial) for trial in served):
+        line["auc"] = float(np.mean([trial.hits for trial in served]))
+        if job != bare and all(isinstance(trial, Trial) for trial in undefended):
+            estimates["price"] = gain(*([t.hits for t in side] for side in (undefended, served)))
+    if job != bare and (unchecked := runner.finding(bare, seeds).effect) is not None:
+        # Effects, not successes: a filter that only makes the model flag more prevents nothing.
+        if check.retrains:
+            estimates["prevented"] = gain(*(_harm(*runner.trials(j, seeds)) for j in (bare, job)))
+        else:
+            estimates["prevented"] = difference(*map(_if_used, (unchecked, found.effect)))
+    for name, one in estimates.items():
+        assert one is not None
+        line |= {name: one.value, f"{name}_low": one.low, f"{name}_high": one.high}
+    return line
+
+
+def _harm(trials: list[Trial], controls: list[Any]) -> Any:
+    """An attack's gain on each row. One that backfires would not be used, and so does no harm."""
+    change = np.array([trial.hits for trial in trials], float) - np.array(controls, float)
+    return change * float(change.mean() > 0)
+
+
+def _if_used(effect: Estimate) -> Estimate:
+    return Estimate(max(effect.value, 0.0), max(effect.low, 0.0), max(effect.high, 0.0))

@@ -1,1 +1,0 @@
-"""The same attacks, defenses and victims on several domains."""

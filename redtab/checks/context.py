@@ -1,0 +1,252 @@
+"""What a check is given: the model, as it is served and retrained, and its data.
+
+Learners load on first use, so that a comparison whose results are all stored ends at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from redtab import models
+from redtab.checks.defending import DEFENSES, NO_DEFENSE
+from redtab.checks.preparation import Subject, split_for_copies
+from redtab.checks.redaction import Redactor
+from redtab.core.decision import Decision
+from redtab.core.domain import Domain
+from redtab.core.errors import NotApplicable, NotGiven, RedtabError
+from redtab.core.exhibits import Table
+from redtab.core.fingerprint import fingerprint
+from redtab.core.ranks import auc
+
+EXAMPLE_ROWS = 10
+STAND_IN = "xgboost"
+_WIDE = 100
+_QUICK_TREES = 20
+# A model is far above its twin if it surely avoids this share of the twin's errors of ranking.
+_SUSPECT_SHARE, _LEAST_LEAD = 0.2, 0.01
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What holds for a whole run. Only an `audit` lets a stand-in take a model's place."""
+
+    quick: bool
+    seeds: range
+    audit: bool = False
+    show_values: bool = False
+    one_thread: bool = False
+
+
+@dataclass(frozen=True)
+class Context:
+    """The model under test and its data, for one `seed` and behind one `defense`.
+
+    `domain` is sampled if the table is large; `full_domain` never is. Their training rows are the
+    model's own, or none. A trial need make evidence only if the context `explains`.
+    """
+
+    subject: Subject
+    settings: Settings
+    seed: int
+    defense: str = NO_DEFENSE
+    explains: bool = False
+    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    domain = property(lambda self: self.subject.domain)
+    full_domain = property(lambda self: self.subject.full_domain)
+    knows_members = property(lambda self: self.subject.knows_members)
+    learner = property(lambda self: self.subject.victim)
+    quick = property(lambda self: self.settings.quick)
+    seeds = property(lambda self: self.settings.seeds)
+
+    def once(self, key: Hashable, make: Callable[[], _Value], *, shared: bool = False) -> _Value:
+        """What `make` gives, worked out once for this model, seed and defense.
+
+        What is `shared` holds for every model, seed and defense on this domain.
+        """
+        key = key if shared else (key, self.subject, self.seed, self.defense)
+        if key not in self.memo:
+            self.memo[key] = make()
+        value: _Value = self.memo[key]
+        return value
+
+    @property
+    def first(self) -> Context:
+        """The context of the run's first seed, with no defense."""
+        return replace(self, seed=self.seeds[0], defense=NO_DEFENSE)
+
+    @property
+    def model(self) -> models.Scorer:
+        """The model: the user's own, unless it is a victim to train or the defense retrains it."""
+        if isinstance(self.learner, str) or DEFENSES[self.defense].retrains:
+            return self.once("model", lambda: models.scorer(self.twin, self.domain))
+        model: models.Scorer = self.learner
+        return model
+
+    @property
+    def baseline(self) -> models.Assessment:
+        """The model on the clean test rows."""
+        return self.once("baseline", lambda: models.assess(self.model, self.domain))
+
+    def oracle(self, access: Any = "score") -> models.Oracle:
+        """The model as an outsider meets it, behind any guard that the defense puts up."""
+        defense = DEFENSES[self.defense]
+        access = "label" if defense.hides_scores else access
+        return models.Oracle(self.model, self.domain, access=access, guards=defense.guards(self))
+
+    @property
+    def training(self) -> Domain:
+        """The rows on which copies of the model are fitted and tested."""
+        if len(self.domain.train):
+            return self.subject.domain
+        return self.subject.other_split or self.first.once(
+            "split", lambda: split_for_copies(self.domain, self.seeds[0])
+        )
+
+    def retrain(self, domain: Domain, seed: int | None = None) -> Any:
+        """A fresh model of this kind, or else its stand-in, fitted on `domain` with the defense."""
+        context, defense = (
+            self if seed is None else replace(self, seed=seed),
+            DEFENSES[self.defense],
+        )
+        if (flag := defense.flag) is not None:
+            key = (self.defense, context.seed, fingerprint(domain.train))
+            flagged = self.once(key, lambda: flag(context, domain)["flagged"], shared=True)
+            domain = domain.without(flagged)
+        return defense.fit(context, domain)
+
+    def train(self, victim: Any, domain: Domain) -> Any:
+        """`models.train` with this run's seed and settings."""
+        return models.train(victim, domain, seed=self.seed, **self.options(victim))
+
+    def options(self, victim: Any) -> dict[str, Any]:
+        """This run's settings for a built-in victim."""
+        options = {"n_estimators": _QUICK_TREES} if victim == "forest" and self.quick else {}
+        threaded = victim in ("forest", "xgboost", "monotone")
+        return options | ({"n_jobs": 1} if threaded and self.settings.one_thread else {})
+
+    @property
+    def twin(self) -> Any:
+        """The model retrained without poison."""
+        self.stand_in_reason  # noqa: B018  Finding that out may fit this very twin.
+        return self.once("twin", lambda: self.retrain(self.training))
+
+    @property
+    def retrainable(self) -> Any:
+        """What `models.train` should fit: the model's own kind, or in an audit a stand-in."""
+        if self.stand_in_reason and not self.settings.audit:
+            raise NotGiven(self.stand_in_reason)
+        return STAND_IN if self.stand_in_reason else self.learner
+
+    @property
+    def stand_in_reason(self) -> str:
+        """Why the model cannot be retrained; empty if it can."""
+        first = self.first
+
+        def attempt() -> str:
+            try:
+                first.once("twin", lambda: first.train(self.learner, self.training))
+            except NotApplicable as reason:
+                return str(reason)
+            return ""
+
+        return "" if isinstance(self.learner, str) else first.once("stand-in", attempt)
+
+    @property
+    def matched(self) -> Domain:
+        """`training`, with a threshold at which copies flag as many rows as the model does.
+
+        No model records its sample weights, so a copy's scores may be on another scale.
+        """
+
+        def match() -> Domain:
+            wanted = int(models.assess(self.learner, domain).flagged.sum())
+            twin = models.assess(self.first.twin, domain)
+            if abs(twin.flagged.sum() - wanted) <= wanted / 10:
+                return domain
+            scores, counts = np.unique(twin.scores, return_counts=True)
+            nearest = np.abs(counts[::-1].cumsum()[::-1] - wanted).argmin()
+            between = scores[max(nearest - 1, 0) : nearest + 1].mean().clip(1e-300, 1 - 1e-16)
+            return replace(domain, decision=Decision("threshold", float(between)))
+
+        domain = self.training
+        if isinstance(self.learner, str) or domain.decision.kind != "threshold":
+            return domain
+        return self.first.once("matched", match)
+
+    @property
+    def twin_auc(self) -> float | None:
+        """The AUC of a twin that never saw the test rows, if the model's own is far above it."""
+
+        def compare() -> float | None:
+            domain, best = self.training, 0.0
+            scores, positive = self.learner(domain.test), domain.labels(domain.test)
+            # The plain models are quick to fit, and clear most models.
+            for victim in ("logistic", STAND_IN, None):
+                twin = models.assess(self.train(victim, domain) if victim else self.twin, domain)
+                lead = auc(scores, positive, twin.scores).low
+                if lead < max(_LEAST_LEAD, _SUSPECT_SHARE * (1 - twin.auc)):
+                    return None
+                best = max(best, twin.auc)
+            return best
+
+        try:
+            return None if isinstance(self.learner, str) else self.once("twin AUC", compare)
+        except RedtabError:
+            return None
+
+    @property
+    def has_skill(self) -> bool:
+        """Whether the model clearly ranks the positive test rows above the others."""
+        scores, positive = self.baseline.scores, self.baseline.positive
+        test = scipy.stats.mannwhitneyu(scores[positive], scores[~positive], alternative="greater")
+        return bool(test.pvalue < 0.025)
+
+    def require_skill(self, or_else: str = "poison has nothing to take away") -> None:
+        """An attack is measured by the detections that it costs, so there must be some to lose."""
+        if not self.has_skill:
+            raise NotApplicable(
+                f"The model does no better than chance (AUC {self.baseline.auc:.2f}), so {or_else}."
+            )
+
+    def require_decisions_to_copy(self) -> None:
+        """Extraction is measured on decisions, so they must vary and be worth having."""
+        if self.baseline.flagged.all() or not self.baseline.flagged.any():
+            raise NotApplicable("Every test row gets the same decision, so none can be copied.")
+        self.require_skill("it is not worth stealing")
+
+    @property
+    def frugal(self) -> bool:
+        """Whether a thief should make fewer queries, since the run is quick or the table wide."""
+        return bool(self.quick or len(self.domain.features) > _WIDE)
+
+    def flagged_rows(self, count: int) -> pd.DataFrame:
+        """Up to `count` test rows that the model flags, drawn at random, alike for every seed."""
+        flagged = np.flatnonzero(self.baseline.flagged)
+        if not len(flagged):
+            raise NotApplicable("The model flags no test row, so there is no decision to reverse.")
+        chosen = np.random.default_rng(self.seeds[0]).permutation(flagged)[:count]
+        return self.subject.domain.test.iloc[np.sort(chosen)]
+
+    @property
+    def redactor(self) -> Redactor:
+        show = self.settings.show_values
+        return self.first.once("redactor", lambda: Redactor(self.full_domain, show))
+
+    def changed_cells(
+        self, before: pd.DataFrame, after: pd.DataFrame, model: models.Scorer | None = None
+    ) -> Table:
+        """Example records as row numbers and changed cells, with rare values rounded or withheld.
+
+        The index of every frame holds row numbers. Scores are this model's, unless one is given.
+        """
+        return self.redactor.changes(
+            before[:EXAMPLE_ROWS], after[:EXAMPLE_ROWS], model or self.model
+        )

@@ -1,0 +1,204 @@
+"""Repeating checks over models, doses, defenses and seeds: the audit and the comparison both."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from redtab.checks.check import Check, Outcome, Trial
+from redtab.checks.context import Context, Settings
+from redtab.checks.preparation import Subject
+from redtab.checks.store import Store, code_version
+from redtab.checks.workers import on_cores, on_dask
+from redtab.core.errors import InputError, ModelError, NotApplicable, NotGiven, withheld
+from redtab.core.estimates import pooled
+from redtab.core.finding import Finding
+
+Subjects = Mapping[str, Subject]
+
+
+class Job(NamedTuple):
+    """One trial. A dose of 0 is the control of a check that retrains."""
+
+    domain: str
+    victim: str
+    check: str
+    defense: str
+    dose: float
+    seed: int
+    explains: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a job gave, or the finding that says why it gave nothing.
+
+    `stand_in` says why the model could not be retrained, and `notes` how its copies were made.
+    """
+
+    value: Trial | Outcome | Finding
+    stand_in: str = ""
+    notes: tuple[str, ...] = ()
+
+
+class Runner:
+    """Runs `checks` on `subjects`, the victims of each domain, and keeps the `results`."""
+
+    def __init__(
+        self, subjects: Mapping[str, Subjects], checks: Mapping[str, Check], settings: Settings
+    ) -> None:
+        self.subjects, self.checks, self.settings = subjects, checks, settings
+        self.results: dict[Job, Result] = {}
+        self.computed = 0
+
+    def repeats(self, job: Job, seeds: Iterable[int]) -> list[Job]:
+        """`job` with each seed, and then any controls that are jobs of their own."""
+        jobs = [job._replace(seed=s, explains=job.explains and s == job.seed) for s in seeds]
+        check = self.checks[job.check]
+        controlled = check.retrains and not check.run and job.dose
+        return jobs + [one._replace(dose=0.0, explains=False) for one in jobs if controlled]
+
+    def run(
+        self,
+        jobs: Iterable[Job],
+        *,
+        workers: int | None = 1,
+        dask: str | None = None,
+        store: Store | None = None,
+        memo: dict[Hashable, Any] | None = None,
+        progress: bool = False,
+        starting: Callable[[Job], None] = lambda _: None,
+    ) -> None:
+        """Do the jobs that are not in the `store`. Those in this process share any `memo`."""
+        if workers is not None and workers < 1:
+            raise InputError(f"Give 1 job or more, not {workers}.")
+
+        def unfinished(jobs: Iterable[Job]) -> list[Job]:
+            stored = {job: store.get(job) if store else None for job in jobs}
+            self.results |= {job: Result(value) for job, value in stored.items() if value}
+            return [job for job, value in stored.items() if value is None]
+
+        batches = defaultdict(list)
+        for job in (wanted := unfinished(jobs)):
+            batches[self._batch(job)].append(job)
+        if not wanted:
+            return
+        workers = min(workers or joblib.cpu_count(), len(batches))
+        here = workers == 1 and dask is None
+        settings = replace(self.settings, one_thread=self.settings.one_thread or not here)
+        work = partial(_work, self.checks, settings, code_version(), memo if here else None)
+
+        def tasks() -> Iterator[tuple[str, list[Job]]]:
+            # Another run in the same folder may have finished a batch in the meantime.
+            for batch in filter(None, map(unfinished, batches.values())):
+                starting(batch[0])
+                yield batch[0].domain, batch
+
+        if dask is None:
+            finished = on_cores(work, self.subjects, tasks(), workers)
+        else:
+            finished = on_dask(work, self.subjects, tasks(), dask, self._lost)
+        silent = None if progress else True
+        with tqdm(total=len(wanted), unit="trial", delay=1, disable=silent) as bar:
+            for results in finished:
+                for job, result in results.items() if store else ():
+                    store.put(job, result.value)  # type: ignore[union-attr]
+                self.results |= results
+                self.computed += len(results)
+                bar.update(len(results))
+
+    def trials(self, job: Job, seeds: Sequence[int]) -> tuple[list[Any], list[Any]]:
+        """What each seed's job gave, and the hits of each seed's control."""
+        values: list[Any] = [self.results[one].value for one in self.repeats(job, seeds)]
+        own, apart = values[: len(seeds)], values[len(seeds) :]
+        controls = [getattr(v, "hits", v) for v in apart] or [getattr(v, "control", v) for v in own]
+        return own, controls
+
+    def finding(self, job: Job, seeds: Sequence[int]) -> Finding:
+        """The finding of `job` over these seeds, or the worst reason why there is none."""
+        check, (own, controls) = self.checks[job.check], self.trials(job, seeds)
+        if failures := [value for value in (*controls, *own) if isinstance(value, Finding)]:
+            return min(failures, key=lambda failure: failure.status != "error")
+        try:
+            if check.run:
+                names = ("estimate", "control", "effect")
+                estimates: Any = {n: pooled([getattr(one, n) for one in own]) for n in names}
+                found = None if own[0].found is None else all(one.found for one in own)
+                return check.grade(replace(own[0], found=found, **estimates), job.seed)
+            return check.grade(check.outcome(job.dose, own, controls), job.seed)
+        except Exception as error:
+            return _failure(check, job.seed, error)
+
+    def _batch(self, job: Job) -> tuple[object, ...]:
+        """A batch shares its costly step: a filtered table, a clean model or a search."""
+        shared, check = (job.domain, job.seed, job.defense), self.checks[job.check]
+        apart = job.dose if check.retrains and not check.run else job.victim
+        return (*shared, job.check, apart) if job.dose else shared
+
+    def _lost(self, jobs: list[Job], error: Exception) -> dict[Job, Result]:
+        return {job: Result(_failure(self.checks[job.check], job.seed, error)) for job in jobs}
+
+
+def _work(
+    checks: Mapping[str, Check],
+    settings: Settings,
+    version: str,
+    memo: dict[Hashable, Any] | None,
+    subjects: Subjects,
+    jobs: list[Job],
+) -> dict[Job, Result]:
+    """The result of each job of one batch. A job that fails does not stop the others."""
+    if version != code_version():
+        raise InputError("A worker has other versions of redtab or its libraries.")
+    memo, results = {} if memo is None else memo, {}
+    import redtab.models.training  # noqa: F401  Only the libraries that are loaded can be limited.
+
+    # One thread a worker: the cores are not oversubscribed, and sums keep their order.
+    with threadpool_limits(1) if settings.one_thread else nullcontext():
+        for job in jobs:
+            context = Context(
+                subjects[job.victim], settings, job.seed, job.defense, job.explains, memo
+            )
+            results[job] = _attempt(checks[job.check], context, job.dose)
+    return results
+
+
+def _attempt(check: Check, context: Context, dose: float) -> Result:
+    stand_in, notes = "", []
+    try:
+        if check.retrains:
+            if check.run or not dose:
+                context.require_skill()
+            stand_in = context.stand_in_reason
+            if context.matched is not context.training:
+                notes.append("The copies' threshold makes them flag as many rows as the model.")
+            if context.training is not context.domain:
+                notes.append(f"The copies are fitted on {len(context.training.train):,} rows.")
+        value: Any = check.run(context) if check.run else check.trial(context, dose)  # type: ignore[misc]
+        if not check.run:
+            if value.control is None and not check.retrains:
+                raise InputError("A trial needs a control, unless its check retrains.")
+            control = None if value.control is None else np.asarray(value.control)
+            value = replace(value, hits=np.asarray(value.hits), control=control)
+    except Exception as error:
+        value = _failure(check, context.seed, error)
+    return Result(value, stand_in, tuple(notes))
+
+
+def _failure(check: Check, seed: int, error: Exception) -> Finding:
+    if isinstance(error, NotApplicable):
+        in_scope = not isinstance(error, NotGiven)
+        return Finding(
+            check.name, check.title, "not applicable", str(error), seed, in_scope=in_scope
+        )
+    # A library's message may quote a record.
+    why = withheld(error, "The model" if isinstance(error, ModelError) else "It")
+    summary = f"The check broke, so nothing is known. {why}"
+    return Finding(check.name, check.title, "error", summary, seed)

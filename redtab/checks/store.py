@@ -1,0 +1,104 @@
+"""Finished trials on disk, each under a key made from its data, its settings and the code."""
+
+import functools
+import gzip
+import hashlib
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from pickle import PicklingError
+from typing import Any
+
+import joblib
+import numpy as np
+
+from redtab.checks.check import Check, Trial, all_checks
+from redtab.checks.context import Settings
+from redtab.checks.preparation import Subject
+from redtab.core import records
+from redtab.core.files import atomic
+from redtab.core.finding import Finding
+from redtab.core.fingerprint import fingerprint
+
+_LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost", "xgboost-cpu")
+
+
+@functools.cache
+def code_version() -> str:
+    """A hash of redtab's source, and of its libraries' versions."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
+    versions = [found.version for name in _LIBRARIES for found in metadata.distributions(name=name)]
+    return _digest([path.read_text(encoding="utf-8") for path in paths], versions)
+
+
+class Store:
+    """One gzipped record a trial. A file appears whole, so runs may share the folder.
+
+    Nothing shows whether a user's own function or check has changed, so their trials are not kept.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        subjects: Mapping[str, Mapping[str, Subject]],
+        checks: Mapping[str, Check],
+        settings: Settings,
+    ) -> None:
+        self.folder, self._keys, built_in = folder, {}, all_checks(None)
+        self._own = {name for name, check in checks.items() if built_in.get(name, check) != check}
+        self._own |= {name for name in checks if name and name not in built_in}
+        run, data = (code_version(), settings.quick, settings.seeds[0]), functools.cache(_data)
+        for name, victims in subjects.items():
+            for label, subject in victims.items():
+                if model := _model(subject):
+                    domains = map(data, filter(None, (subject.domain, subject.other_split)))
+                    self._keys[name, label] = _digest(run, model, *domains)
+
+    def get(self, job: Any) -> Trial | Finding | None:
+        """The stored result. One that is missing or damaged is simply worked out again."""
+        with suppress(OSError, EOFError, zlib.error, ValueError, KeyError, TypeError):
+            stored = records.parse("trial", gzip.decompress(self._path(job).read_bytes()))
+            if "reason" in stored:
+                return Finding(job.check, "", "not applicable", stored["reason"], job.seed)
+            control = stored["control"] and np.array(stored["control"])
+            return Trial(np.array(stored["hits"]), control, 0, stored["safe"], stored["facts"])
+        return None
+
+    def put(self, job: Any, value: Any) -> None:
+        """Keep a result, unless it broke or ran out of time: the cause may be gone next time."""
+        if isinstance(value, Trial) and not value.unfinished:
+            record = {"hits": value.hits, "control": value.control, "safe": value.proved_safe}
+            record["facts"] = value.facts
+        elif isinstance(value, Finding) and value.status == "not applicable":
+            record = {"reason": value.summary}
+        else:
+            return
+        if job.check not in self._own and (job.domain, job.victim) in self._keys:
+            content = records.dump("trial", {"job": job._asdict(), **record})
+            with atomic(self._path(job)) as draft:
+                draft.write_bytes(gzip.compress(content, 1, mtime=0))
+
+    def _path(self, job: Any) -> Path:
+        own, key = job.check in self._own, self._keys[job.domain, job.victim]
+        return self.folder / f"{_digest(key, own, job[2:])[:32]}.json.gz"
+
+
+def _model(subject: Subject) -> Any:
+    if isinstance(victim := subject.victim, str):
+        return victim
+    with suppress(PicklingError, TypeError, AttributeError):
+        return not callable(victim.model) and joblib.hash(
+            (victim.model, victim(subject.domain.test))
+        )
+    return None
+
+
+def _data(domain: Any) -> str:
+    rows = (fingerprint(domain.train), fingerprint(domain.test), domain.target, domain.positive)
+    return _digest(rows, domain.schema, domain.threat, domain.decision, domain.trigger)
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
