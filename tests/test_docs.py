@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import redtab as rt
+from redtab.checks import suite
 
 ROOT = Path(__file__).parent.parent
 
@@ -26,7 +27,24 @@ def test_the_guide_to_extending_runs():
     namespace = {}
     for code in blocks("extending.md", "python"):
         exec(code, namespace)  # noqa: S102
-    assert namespace["report"]["halving"].status == "found"
+    assert namespace["report"]["shrinking"].status == "found"
+
+
+def test_an_attack_in_one_file_shows_in_the_audit_and_the_comparison(tmp_path, monkeypatch):
+    domain, attack, *_ = blocks("extending.md", "python")
+    (tmp_path / "shrinking.py").write_text(attack)
+    monkeypatch.setattr(suite, "__path__", [*suite.__path__, str(tmp_path)])
+    exec(domain, namespace := {})  # noqa: S102
+    model, domain = namespace["model"], namespace["domain"]
+    finding = rt.audit(model, domain, quick=True)["shrinking"]
+    options = {"defenses": ["decisions-only"], "seeds": 1, "quick": True, "jobs": 1}
+    table = rt.compare(domain, victims={"mine": model}, **options).table
+    lines = table.query("attack == 'shrinking' and dose == 0.5").set_index("defense")
+    rows = domain.test[model.predict(domain.test) == 1]
+    halved = model.predict(rows.assign(amount=(rows["amount"] / 2).round())) == 0
+    assert lines["success"]["none"] == pytest.approx(finding.estimate.value)
+    assert finding.estimate.low <= halved.mean() <= finding.estimate.high
+    assert "decisions-only" in lines.index
 
 
 def test_the_walk_through_runs(data_dir, command, tmp_path):
@@ -84,7 +102,7 @@ def test_the_reference_gives_true_signatures():
 
 
 def test_every_check_and_scenario_is_documented():
-    assert all(f"`{name}`" in page("audit.md") for name in rt.checks.all_checks())
+    assert all(f"`{name}`" in page("audit.md") for name in rt.checks.all_checks(None))
     assert all(f"`{scenario.name}`" in page("gallery.md") for scenario in rt.course.SCENARIOS)
 
 

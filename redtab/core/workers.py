@@ -3,8 +3,10 @@
 import functools
 import multiprocessing
 import os
+import sys
 import threading
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -12,7 +14,7 @@ import joblib
 
 def worker_pool(jobs: int, **options: Any) -> Any:
     """A `joblib.Parallel` with these `options`, whose workers cannot outlive this process."""
-    return joblib.Parallel(jobs, initializer=_end_with_parent, initargs=_pipe()[:1], **options)
+    return joblib.Parallel(jobs, initializer=_start, initargs=(_pipe()[0], Path.cwd()), **options)
 
 
 @functools.cache
@@ -21,7 +23,9 @@ def _pipe() -> tuple[Any, Any]:
     return multiprocessing.Pipe(duplex=False)
 
 
-def _end_with_parent(reader: Any) -> None:
+def _start(reader: Any, folder: Path) -> None:
+    sys.path.append(str(folder))  # A model may have been imported from there.
+
     def watch() -> None:
         wait([reader])
         os._exit(1)

@@ -246,3 +246,14 @@ def test_production_scores_must_be_reproduced_first(loans, command, tmp_path, ma
     got, printed, told = command(*line.split(), "--scores", "pd", "--quick")
     assert got == status and (tmp_path / "redtab-audit").exists() == (status == 0)
     assert "200 of 200 differ" in told if status else "reproduces all 200" in printed
+
+
+@pytest.mark.parametrize(("high", "status"), [(None, "not found"), (100, "safe"), (300, "found")])
+def test_safe_never_rests_on_a_limit_that_nobody_stated(high, status):
+    rows = noisy(600).assign(deposit=np.arange(600) % 101)
+    model = fitted(LogisticRegression(), rows, ["a", "deposit"])
+    rows["a"] = np.sign(rows["a"])
+    model.coef_[:], model.intercept_[:] = [[200, -1]], -95  # A deposit of 106 reverses any decline.
+    changes = {"deposit": rt.Change("up", high=high)}
+    domain = rt.domains.from_frames(None, rows, target="bad", changes=changes)
+    assert rt.audit(model, domain, quick=True, checks="evasion")["evasion"].status == status

@@ -160,7 +160,7 @@ def test_every_attack_and_every_defense_runs(domain):
     checks = rt.checks.all_checks(None).items()
     doses = {name: (c.quick_doses or c.doses)[:1] for name, c in checks if not c.run}
     options = {"victims": ["xgboost"], "seeds": 1, "quick": True, "jobs": 1}
-    small = domain.sample(200, 60)
+    small = domain.sample(600, 60)
     usual = {name: doses.pop(name) for name in ("backdoor", "ice-search", "extraction")}
     table = pd.concat(
         rt.compare(small, attacks=some, doses=some, defenses=defenses, **options).table

@@ -13,7 +13,7 @@ from redtab.checks.suite import label_flip
 from redtab.core.errors import NotApplicable
 from redtab.core.trigger import Trigger
 
-_DRAWS = 4
+_FEWEST_DRAWS, _MOST_DRAWS = 4, 24
 
 
 def _trigger(context: Context, mode: str) -> Trigger:
@@ -29,8 +29,14 @@ def _trigger(context: Context, mode: str) -> Trigger:
     small = domain.sample(4_000, 2_000, seed)
     clean = models.scorer(models.train(STAND_IN, small, n_estimators=20, n_jobs=1), small)
     positives = small.test[small.labels(small.test)]
-    drawn = [attacks.choose_trigger(small, seed=seed + draw) for draw in range(_DRAWS)]
-    return max(drawn, key=lambda trigger: clean(trigger.stamp(positives, small.schema)).mean())
+    drawn, plain = list[tuple[float, Trigger]](), clean(positives).mean()
+    for draw in range(_MOST_DRAWS):
+        trigger = attacks.choose_trigger(small, seed=seed + draw)
+        drawn.append((clean(trigger.stamp(positives, small.schema)).mean(), trigger))
+        score, trigger = max(drawn, key=lambda pair: pair[0])
+        if len(drawn) >= _FEWEST_DRAWS and score >= plain / 2:
+            break
+    return trigger
 
 
 def _trial(mode: Any, context: Context, share: float) -> Trial:

@@ -12,6 +12,7 @@ from redtab.checks.context import Context
 from redtab.core.errors import NotApplicable, NotGiven
 from redtab.core.estimates import rate
 from redtab.core.exhibits import Chart, Series
+from redtab.core.threat import Threat
 
 _SHOWN_COLUMNS = 10
 _SEARCHED_CELLS = 10_000
@@ -38,6 +39,21 @@ def _search(context: Context, access: Any, strategy: Any) -> "attacks.Evasion":
     return search(seconds=5 * seconds / len(rows)) if again else found
 
 
+def _holds(context: Context, rows: Any) -> bool:
+    """Whether rows stay safe beyond the data's range, which is no limit that anybody stated."""
+    domain, changes = context.domain, {}
+    for name, change in domain.threat.changes.items():
+        stated, floor = change.as_stated(), 0.0 if domain.schema[name].low >= 0 else -np.inf
+        low = floor if stated.low is None else stated.low
+        high = np.inf if stated.high is None else stated.high
+        changes[name] = (
+            replace(stated, low=low, high=high) if domain.schema[name].numeric else stated
+        )
+    threat = Threat(changes)
+    wider = replace(domain, threat=threat, schema=threat.widen(domain.schema, open_ends=True))
+    return bool(attacks.evade(context.model, wider, rows, queries=1).proved_safe().all())
+
+
 def _trial(access: str, strategy: str, context: Context, budget: float) -> Trial:
     found = context.once((access, strategy), lambda: _search(context, access, strategy))
     model, domain, rows, table = context.model, context.domain, found.rows, found.table
@@ -45,10 +61,13 @@ def _trial(access: str, strategy: str, context: Context, budget: float) -> Trial
     broken, safe = found.broken(budget), found.proved_safe(budget)
     unfinished = int((table["timed_out"].to_numpy() & ~broken & ~safe).sum())
     facts = {"proved_safe": int(safe.sum()), "out_of_time": unfinished}
-    trial = Trial(broken, lucky, unfinished, bool(found.proved_safe().all()), facts)
+    proved = bool(found.proved_safe().all()) and context.once("open", lambda: _holds(context, rows))
+    trial = Trial(broken, lucky, unfinished, proved, facts)
     if not context.explains:
         return trial
-    remark = f"{safe.sum():,} are proved safe from any such change. " * bool(safe.any())
+    remark = f"{safe.sum():,} are proved safe from any such change within the range. " * bool(
+        safe.any()
+    )
     remark += f"The search ran out of time on {unfinished:,}." * bool(unfinished)
     notes = [
         *found.notes,
@@ -56,7 +75,7 @@ def _trial(access: str, strategy: str, context: Context, budget: float) -> Trial
         "flagged test rows.",
         "A number's change is measured in median absolute deviations of its column. A new level "
         "counts as 1, as does filling a cell in or leaving it blank. The changes in a row are "
-        "added up. Unless the threat states other limits, values stay within the data's range.",
+        "added up. A column's range is that of the data, unless the threat states its limits.",
     ]
     if table["queries"].any():
         notes.append(f"It made at most {table['queries'].max():,} queries for a row.")
