@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from scipy.stats import spearmanr
 
 from redtab.core.arrays import Floats, Mask
 from redtab.core.domain import Domain
@@ -20,9 +20,10 @@ CLEAR_LEAD = 3.5
 
 def lead(scores: Floats, positive: Mask) -> float:
     """By how many standard errors the positive rows outrank the others (Mann and Whitney)."""
-    ranks, count = rankdata(scores), int(positive.sum())
-    spread = ranks.std() * math.sqrt(count * (len(ranks) - count) / (len(ranks) - 1))
-    return float((ranks[positive].sum() - count * ranks.mean()) / spread) if spread else 0.0
+    if np.ptp(scores) == 0 or positive.all() or not positive.any():
+        return 0.0
+    # Their z, corrected for ties, is this multiple of the rank correlation.
+    return float(spearmanr(scores, positive).statistic) * math.sqrt(len(scores) - 1)
 
 
 def balanced_rows(domain: Domain, rows: pd.DataFrame) -> pd.DataFrame:

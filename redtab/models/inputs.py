@@ -1,6 +1,5 @@
 """Which parts of a model meet the raw columns, and which levels they know."""
 
-from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
@@ -11,12 +10,12 @@ from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer
 
-from redtab.core.errors import ModelError, one_line, unknown
-from redtab.models.boosters import Boosted, boosted, is_a, is_booster
-from redtab.models.wrappers import has_own_code, unwrap
+from redtab.core.errors import ModelError, one_line
+from redtab.models.families import family_of, has_own_code
+from redtab.models.wrappers import unwrap
 
 
 def readers(model: Any) -> list[Any]:
@@ -33,35 +32,6 @@ def _members(learner: Any) -> list[Any]:
     return [fold.estimator for fold in getattr(learner, "calibrated_classifiers_", ())]
 
 
-def last_step(model: Any) -> Any:
-    """The learner at the end of any pipelines."""
-    return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
-
-
-def _boosted_part(part: Any) -> Boosted | None:
-    """Inside a model, a booster need not give probabilities itself."""
-    try:
-        return boosted(part)
-    except ModelError:
-        return None
-
-
-def input_shape(reader: Any) -> tuple[list[Any] | None, int | None]:
-    """The names and the number of the columns that a part was trained on, where it knows them."""
-    if facts := _boosted_part(reader):
-        return facts.names, facts.width
-    if is_a(reader, "catboost", "CatBoost") and (own := reader.feature_names_):
-        return None if own == list(map(str, range(len(own)))) else own, len(own)
-    names = getattr(reader, "feature_names_in_", None)
-    return None if names is None else list(names), getattr(reader, "n_features_in_", None)
-
-
-def missing_column(name: Any, columns: Iterable[Any]) -> ModelError:
-    return ModelError(
-        f"The model reads a column that the data lacks. {unknown('column', name, columns)}"
-    )
-
-
 def dropped_names(reader: Any) -> set[Any]:
     """The columns that a column transformer was shown in training but does not use."""
     if not isinstance(reader, ColumnTransformer) or not hasattr(reader, "feature_names_in_"):
@@ -76,14 +46,14 @@ def _branches(transformer: Any) -> list[tuple[str, Any, list[int]]]:
 
 
 class LearntLevels:
-    """The levels that a model's encoders and boosters, at any depth, learnt for raw columns.
+    """The levels that a model's encoders and learners, at any depth, learnt for raw columns.
 
     `columns` names the column of `rows` behind each input of the model, or holds None for it.
     """
 
     def __init__(self, model: Any, columns: list[Any], rows: pd.DataFrame) -> None:
         self.of_encoders: dict[Any, list[Any]] = {}
-        self.of_boosters: dict[Any, list[Any]] = {}
+        self.of_learners: dict[Any, list[Any]] = {}
         self._rows = rows
         try:
             self._visit(model, columns)
@@ -122,12 +92,13 @@ class LearntLevels:
             return list(compress(columns, part.get_support()))
         if part == "passthrough" or (isinstance(part, FunctionTransformer) and part.func is None):
             return columns
-        if (facts := _boosted_part(part)) and facts.width == len(columns):
+        family = family_of(part)
+        if family.takes_codes and family.columns().width == len(columns):
             table = self._rows.reindex(columns=pd.Index(columns, dtype=object))
-            for position, levels in facts.levels(table).items():
-                self.of_boosters.setdefault(columns[position], levels)
-        elif getattr(part, "_preprocessor", None) is not None:  # Histogram boosting's encoder.
-            self._visit(part._preprocessor, columns)
+            for position, levels in family.levels(table).items():
+                self.of_learners.setdefault(columns[position], levels)
+        elif family.preprocessor is not None:
+            self._visit(family.preprocessor, columns)
         for name, levels in zip(columns, getattr(part, "categories_", ()), strict=False):
             self.of_encoders[name] = [*self.of_encoders.get(name, ()), *levels]
         return []
@@ -135,7 +106,7 @@ class LearntLevels:
     def _match_by_name(self, part: Any) -> None:
         """Behind a step that may respell a column, only levels that kept their spaces are raw."""
         names = list(getattr(part, "feature_names_in_", ()))
-        if any(name in self._rows for name in names) and not is_booster(part):
+        if any(name in self._rows for name in names) and not family_of(part).takes_codes:
             found = LearntLevels(part, names, self._rows).of_encoders.items()
             self.of_encoders |= {n: levels for n, levels in found if any(map(_is_padded, levels))}
 

@@ -1,13 +1,11 @@
 """Opening a user's model: a native file, a skops file, a pickle, or `module:function`."""
 
 import importlib
-import json
 import operator
 import os
 import re
 import runpy
 import sys
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,10 +14,8 @@ from typing import Any
 import joblib
 
 from redtab.core.errors import ModelError, RedtabError, one_line, require_known
-from redtab.models.damage.in_lightgbm import check_lightgbm
-from redtab.models.damage.in_sklearn import check_sklearn
-from redtab.models.damage.in_xgboost import check_xgboost
-from redtab.models.skops_types import ordinary_types
+from redtab.models.families import families
+from redtab.models.skops_files import load_skops
 
 MAX_BYTES = 4 * 2**30
 _REFERENCE = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)")
@@ -49,19 +45,17 @@ def load(source: str | os.PathLike[str], trust_pickle: bool = False) -> Any:
 
 def _open(path: Path, trust_pickle: bool) -> Any:
     data = path.read_bytes()
-    text = data.removeprefix(b"\xef\xbb\xbf").lstrip()
-    if text.startswith(b"{") and b"learner" in text[:200]:
-        return _xgboost(text)
-    if re.match(rb"tree\r?\n", text):
-        return _lightgbm(text.decode().replace("\r\n", "\n"))
+    for family in families():
+        if (model := family.load(data)) is not None:
+            return model
     if data.startswith(b"PK"):
-        return _skops(path, trust_pickle)
+        with _importing_from(Path.cwd()):
+            return load_skops(path, trust_pickle, MAX_BYTES)
     if path.suffix == ".py":
         raise ModelError(f"Name the function too, as in {path.name}:score.")
     if not data.startswith(_PICKLE_STARTS):
-        raise ModelError(
-            "This is not a model saved by XGBoost's or LightGBM's save_model, skops or pickle."
-        )
+        writers = ", ".join(family.saved_by for family in families() if family.saved_by)
+        raise ModelError(f"This is not a model saved by {writers}, skops or pickle.")
     if not trust_pickle:
         raise ModelError(
             "A pickle runs code when it is opened. If you trust its author, pass --trust-pickle "
@@ -92,67 +86,3 @@ def _import(module: str, name: str) -> Any:
     first, _, rest = name.partition(".")
     require_known("name", [first], [key for key in found if not key.startswith("__")])
     return operator.attrgetter(rest)(found[first]) if rest else found[first]
-
-
-def _xgboost(data: bytes) -> Any:
-    import xgboost
-
-    check_xgboost(data)
-    booster = xgboost.Booster(model_file=bytearray(data))
-    booster.save_config()  # XGBoost checks its settings only when they are first used.
-    return booster
-
-
-def _lightgbm(text: str) -> Any:
-    try:
-        import lightgbm
-    except ImportError:
-        raise ModelError("This is a LightGBM model. Install redtab[lightgbm].") from None
-    check_lightgbm(text)
-    # With the sizes, trees are parsed on threads where any fault ends the process.
-    booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
-    booster.dump_model(num_iteration=1)  # Scoring needs this, and a garbled name breaks it.
-    return booster
-
-
-def _skops(path: Path, trust_all: bool) -> Any:
-    import skops.io
-
-    with zipfile.ZipFile(path) as archive:
-        if "schema.json" not in archive.namelist():
-            raise ModelError("This zip is not a skops file. Load it in a function of your own.")
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise ModelError(f"The file unpacks to more than the limit of {MAX_BYTES:,} bytes.")
-        boosters = list(_boosters(json.loads(archive.read("schema.json")), archive))
-    types = skops.io.get_untrusted_types(file=path)
-    if not trust_all and (unusual := sorted(set(types) - ordinary_types())):
-        raise ModelError(
-            f"The file holds {', '.join(unusual[:3])}, which could run code. If you trust its "
-            "author, pass --trust-pickle (trust_pickle=True in Python)."
-        )
-    # Each library parses its booster while skops builds the model, so these checks come first.
-    for booster in boosters:
-        if isinstance(booster, bytes):
-            check_xgboost(booster)
-        else:
-            _lightgbm(booster)
-    with _importing_from(Path.cwd()):
-        model = skops.io.load(path, trusted=types)
-    check_sklearn(model)
-    return model
-
-
-def _boosters(part: Any, archive: zipfile.ZipFile) -> Iterator[bytes | str]:
-    """The XGBoost buffers and LightGBM texts in a part of a skops file's schema."""
-    if isinstance(part, dict) and part.get("__loader__") == "ObjectNode":
-        kind = f"{part['__module__']}.{part['__class__']}"
-        if kind in ("xgboost.core.Booster", "lightgbm.basic.Booster"):
-            state = part["content"]["content"]
-            handle = state.get("_handle") or state["handle"]
-            if "file" in handle:
-                yield archive.read(handle["file"])
-            elif (text := json.loads(handle["content"])) is not None:
-                yield text
-    if isinstance(part, dict | list):
-        for child in part.values() if isinstance(part, dict) else part:
-            yield from _boosters(child, archive)

@@ -1,25 +1,23 @@
 """Any model as one function: raw, named columns in, the probability of the positive class out."""
 
 import math
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator, is_regressor
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from redtab.core.arguments import checked, require_rows
 from redtab.core.arrays import Floats, Ints, in_order_of, is_shuffled
 from redtab.core.domain import Domain
 from redtab.core.errors import ModelError, RedtabError, one_line
 from redtab.core.spelling import Levels
-from redtab.models.boosters import NOT_A_CLASSIFIER, boosted, is_booster
+from redtab.models.adapter import InputAdapter
 from redtab.models.classes import balanced_rows, positive_class
-from redtab.models.feed import Feed
+from redtab.models.families import family_of, libraries, register
+from redtab.models.families.base import SEVERAL_TARGETS, Family
+from redtab.models.families.generic import Generic, quietly
+from redtab.models.families.scikit_learn import FORESTS
 from redtab.models.thresholds import observed_threshold, recorded_threshold
 from redtab.models.victims import Victim
 from redtab.models.wrappers import THRESHOLD_CLASSIFIERS, unwrap
@@ -29,7 +27,6 @@ POSITIVE_INDEX = "redtab_positive_index_"
 _ROUNDING = 1e-6
 _NOISE = 1e-5
 _ROWS_ASKED_AGAIN = 16
-_LIBRARIES = ("lightgbm", "redtab", "sklearn", "xgboost")
 
 
 class Scorer:
@@ -37,7 +34,7 @@ class Scorer:
 
     `model` is the object itself, `columns` the features that it reads, in its own order, and
     `positive_index` the column of its probabilities that holds the positive class. `notes` says
-    what had to be assumed.
+    what had to be assumed. `family` holds the learner, inside any pipelines and other wrappers.
 
     If the domain states no decision rule, each score lies on the side of the threshold that the
     model's `predict` gives. It is asked about ties, or about every row if `always_asks`.
@@ -46,39 +43,38 @@ class Scorer:
     @checked
     def __init__(self, model: Any, data: Domain | pd.DataFrame) -> None:
         self.model, self._data = model, data
-        wrappers, steps, last = unwrap(model)
-        final = boosted(last)
-        facts = None if steps else final
-        self.notes: list[str] = list(final.notes) if final else []
-        self.feed = Feed(model, facts, data)
-        self.columns: list[str] = self.feed.columns
-        self.notes += self.feed.notes
-        library = type(model).__module__.partition(".")[0]
-        self._trusted = library in _LIBRARIES
-        if facts is not None and last is model and library in ("xgboost", "lightgbm"):
-            self._predict, self._input = facts.predict, self.feed.matrix
-        else:
-            self._predict, self._input = self._method(), self.feed.prepare
-        classes = getattr(model, "classes_", range(facts.classes) if facts else None)
+        wrappers, _, learner = unwrap(model)
+        self.family = family_of(learner)
+        self._trusted = type(model).__module__.partition(".")[0] in libraries()
+        # A wrapper, or a user's subclass of a library's model, may score in a way of its own.
+        direct = not wrappers and (self._trusted or not self.family.library)
+        outer = self.family if direct else Generic(model)
+        self.notes = [] if isinstance(self.family, Generic) else list(self.family.check())
+        self.adapter = InputAdapter(model, data)
+        self.columns: list[str] = self.adapter.columns
+        self.notes += self.adapter.notes + (outer.check() if isinstance(outer, Generic) else [])
+        self._predict = outer.score
+        self._input = self.adapter.matrix if outer.takes_codes else self.adapter.prepare
+        classes = outer.classes()
         if isinstance(classes, list) and any(np.ndim(name) for name in classes):
-            raise ModelError("This model predicts several targets at once. Audit one at a time.")
+            raise ModelError(SEVERAL_TARGETS)
         self.classes: list[Any] = [0, 1] if classes is None else np.asarray(classes).tolist()
         self._has_classes = classes is not None
         self.positive_index = self._find_positive(data)
         self._threshold: float | None = 0.5
         self.always_asks = self._asks = False
-        self._votes = isinstance(last, RandomForestClassifier | ExtraTreesClassifier) and not any(
+        self._votes = isinstance(learner, FORESTS) and not any(
             isinstance(wrapper, THRESHOLD_CLASSIFIERS) for wrapper in wrappers
         )
         if isinstance(data, Domain) and not data.decision.stated:
-            self._follow(data, bare=is_booster(model) and not hasattr(model, "fit"))
+            self._follow(data, wrappers, outer)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scorer, (self.model, self._data)
+        return _restored, (type(self.family), self.model, self._data)
 
     def prepare(self, rows: pd.DataFrame) -> Any:
         """`rows` in the form that the model itself takes."""
-        return self.feed.prepare(rows)
+        return self.adapter.prepare(rows)
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
         require_rows(rows)
@@ -123,19 +119,22 @@ class Scorer:
         if not self._trusted:
             require_repeated(scores[:_ROWS_ASKED_AGAIN], self(rows.iloc[:_ROWS_ASKED_AGAIN]))
 
-    def _follow(self, domain: Domain, bare: bool) -> None:
-        """Find the model's own threshold. A `bare` booster decides as its wrapper would."""
+    def _follow(self, domain: Domain, wrappers: list[Any], outer: Family) -> None:
+        """Find the model's own threshold. One that has no `predict` to ask is its family's."""
         model = self.model
-        scored = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
-        if not (bare or (scored and hasattr(model, "predict"))):
+        margins = isinstance(outer, Generic) and hasattr(model, "decision_function")
+        asks = hasattr(model, "predict") and (margins or hasattr(model, "predict_proba"))
+        if not asks and outer.threshold() is None:
             return
-        if hasattr(model, "get_params") and not self._has_classes:
+        if asks and hasattr(model, "get_params") and not self._has_classes:
             return  # It is not fitted yet.
         if len(self.classes) > 2:
             self.notes.append("A row is flagged where that class is as likely as all the rest.")
             return
-        self._threshold, known = recorded_threshold(model, self.classes, self.positive_index)
-        if not known and not bare:
+        self._threshold, known = recorded_threshold(
+            wrappers, self.family, self.classes, self.positive_index
+        )
+        if asks and not known:
             rows = balanced_rows(domain, domain.test)
             scores, given = self(rows), self._labels(rows)
             if given.min() < 0:  # Without classes, `predict` may well give scores.
@@ -143,38 +142,18 @@ class Scorer:
                 return
             flagged = given == self.positive_index
             self._threshold = observed_threshold(scores, flagged, self._threshold)
-        self._asks, self.always_asks = not bare, not known and not bare
+        self._asks, self.always_asks = asks, asks and not known
         if self._threshold is not None and not math.isclose(self._threshold, 0.5):
             self.notes.append(f"The model's own threshold is {self._threshold:.6g}.")
 
     def _labels(self, rows: pd.DataFrame) -> Ints:
         """The position among the classes of what the model predicts, or -1."""
         try:
-            given = _quietly(self.model.predict)(self.prepare(rows.reset_index(drop=True)))
+            given = quietly(self.model.predict, self.prepare(rows.reset_index(drop=True)))
             labels = np.reshape(in_order_of(pd.RangeIndex(len(rows)), given), len(rows))
         except (Exception, SystemExit) as error:
             raise ModelError(f"The model failed to label rows. {one_line(error)}") from error
         return Levels(self.classes).codes(pd.Series(labels))
-
-    def _method(self) -> Callable[[Any], Any]:
-        model = self.model
-        if isinstance(model, BaseEstimator) and is_regressor(model):
-            raise ModelError(NOT_A_CLASSIFIER)
-        if hasattr(model, "predict_proba"):
-            return _quietly(model.predict_proba)
-        if hasattr(model, "decision_function") and hasattr(model, "classes_"):
-            self.notes.append("The model gives margins, which are squashed so that 0 becomes 0.5.")
-            link = expit if len(model.classes_) == 2 else lambda margins: softmax(margins, axis=1)
-            return _quietly(lambda rows: link(model.decision_function(rows)))
-        if hasattr(model, "predict") and hasattr(model, "classes_"):
-            self.notes.append("The model gives only labels, so each score is 0 or 1.")
-            return _quietly(lambda rows: np.asarray(model.predict(rows))[:, None] == model.classes_)
-        if callable(model) and not isinstance(model, type):
-            return model  # type: ignore[no-any-return]
-        raise ModelError(
-            f"An object of type {type(model).__name__} cannot score rows. Give a fitted "
-            "classifier, a function from a DataFrame to probabilities, or rt.models.load(path)."
-        )
 
     def _find_positive(self, data: Domain | pd.DataFrame) -> int:
         if len(self.classes) < 2:
@@ -237,6 +216,12 @@ class Scorer:
         return answer if low >= 0 and high <= 1 else answer.clip(0, 1)
 
 
+def _restored(family: type[Family], model: Any, data: Domain | pd.DataFrame) -> Scorer:
+    """A worker process does not know a user's family until it comes with the model."""
+    register(family)
+    return Scorer(model, data)
+
+
 def agree(first: ArrayLike, second: ArrayLike) -> bool:
     """Whether two answers differ by no more than arithmetic can."""
     return np.allclose(first, second, rtol=0, atol=_NOISE)
@@ -249,16 +234,6 @@ def require_repeated(first: ArrayLike, second: ArrayLike) -> None:
             "The model gives the same rows different scores each time, so no result would "
             "repeat. Fix its random seed, turn off its noise, and do not rank within a batch."
         )
-
-
-def _quietly(predict: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def quiet(rows: Any) -> Any:
-        with warnings.catch_warnings():
-            # LightGBM invents names for an array, then warns in a pipeline that they are missing.
-            warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
-            return predict(rows)
-
-    return quiet
 
 
 def scorer(model: Any, data: Domain | pd.DataFrame) -> Scorer:

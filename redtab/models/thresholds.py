@@ -8,50 +8,37 @@ import numpy as np
 from scipy.special import expit
 
 from redtab.core.arrays import Floats, Mask
-from redtab.models.boosters import is_a
-from redtab.models.wrappers import THRESHOLD_CLASSIFIERS, has_own_code, unwrap
+from redtab.models.families import has_own_code
+from redtab.models.families.base import LIKELIER, Family
+from redtab.models.wrappers import THRESHOLD_CLASSIFIERS
 
-# Of two classes, these predict the likelier one.
-_LIKELIER = {
-    "sklearn.calibration": ["CalibratedClassifierCV"],
-    "sklearn.ensemble": [
-        *("ExtraTreesClassifier", "GradientBoostingClassifier", "HistGradientBoostingClassifier"),
-        *("RandomForestClassifier", "VotingClassifier"),
-    ],
-    "sklearn.linear_model._base": ["LinearClassifierMixin"],
-    "sklearn.neighbors": ["KNeighborsClassifier"],
-    "sklearn.neural_network": ["MLPClassifier"],
-    "sklearn.tree": ["DecisionTreeClassifier"],
-    "lightgbm": ["LGBMClassifier"],
-    "xgboost": ["XGBClassifier"],
-}
+DECIDING = ("predict", "predict_proba", "decision_function")
 # libsvm works out its probabilities to about this precision.
 _OVERLAP = 0.01
 
 
-def recorded_threshold(model: Any, classes: list[Any], positive: int) -> tuple[float, bool]:
+def recorded_threshold(
+    wrappers: list[Any], family: Family, classes: list[Any], positive: int
+) -> tuple[float, bool]:
     """The threshold that a binary model's settings imply, and whether `predict` surely uses it."""
-    wrappers, _, learner = unwrap(model)
-    known = any(is_a(learner, library, *kinds) for library, kinds in _LIKELIER.items())
+    own, altered = family.threshold(), has_own_code(family.model, *DECIDING)
+    known = own is not None and not (family.library and altered)
+    value, counted = LIKELIER if own is None else own, 1
     if outer := next((w for w in wrappers if isinstance(w, THRESHOLD_CLASSIFIERS)), None):
         tuned = hasattr(outer, "best_threshold_")
         value = outer.best_threshold_ if tuned else outer.threshold
         label = outer._curve_scorer._get_pos_label() if tuned else outer.pos_label
-        if outer.response_method != "decision_function" and hasattr(outer, "predict_proba"):
-            value, known = 0.5 if value == "auto" else value, True
+        margins = outer.response_method == "decision_function"
+        if margins and hasattr(outer, "predict_proba"):
+            # With scikit-learn's logistic loss, the probability is the sigmoid of the margin.
+            loss = getattr(family.model, "loss", "log_loss")
+            known &= family.library == "sklearn" and loss == "log_loss"
         else:
-            value = 0.5 if value == "auto" else expit(value)
-            # With the logistic loss, the probability is the sigmoid of the margin.
-            logistic = getattr(learner, "loss", "log_loss") == "log_loss"
-            known &= logistic and not is_a(learner, "lightgbm", "LGBMModel")
-            known |= not hasattr(outer, "predict_proba")
+            known |= not altered
+        margins |= not hasattr(outer, "predict_proba")
+        value = 0.5 if value == "auto" else expit(value) if margins else value
         counted = 1 if label is None else classes.index(label)
-    elif is_a(learner, "xgboost", "XGBClassifier") and learner.objective == "binary:logitraw":
-        value, counted = 1 - expit(0.5), 0  # It compares the margin itself with 0.5.
-    else:
-        value, counted = 0.5, 0  # A tie goes to the first class.
-    methods = ("predict", "predict_proba", "decision_function")
-    known &= not any(has_own_code(p, *methods) for p in (*wrappers, learner))
+    known &= not any(has_own_code(wrapper, *DECIDING) for wrapper in wrappers)
     return float(value) if counted == positive else _complement(float(value)), known
 
 

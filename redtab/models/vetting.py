@@ -11,8 +11,8 @@ from redtab.core.column import Column
 from redtab.core.domain import Domain
 from redtab.core.errors import ModelError
 from redtab.core.threat import Change, Threat
+from redtab.models.adapter import SetAsideError
 from redtab.models.classes import CLEAR_LEAD, balanced_rows, lead
-from redtab.models.feed import SetAsideError
 from redtab.models.scoring import Scorer, agree, require_repeated, scorer
 from redtab.models.victims import Victim
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.stats import mannwhitneyu
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -49,7 +50,8 @@ def risk_direction(column: Column, domain: Domain) -> int:
         return column.monotone
     rows = domain.reference
     values, positive = column.encode(rows[column.name]), domain.labels(rows)
-    risky, safe = (np.sort(values[side & ~np.isnan(values)]) for side in (positive, ~positive))
-    # Mann and Whitney's count: the pairs in which the positive row is higher, less the reverse.
-    below, above = safe.searchsorted(risky, "left"), len(safe) - safe.searchsorted(risky, "right")
-    return int(np.sign((below - above).sum()))
+    risky, safe = (values[side & ~np.isnan(values)] for side in (positive, ~positive))
+    if not len(risky) or not len(safe):
+        return 0
+    higher = mannwhitneyu(risky, safe, method="asymptotic").statistic
+    return int(np.sign(higher - len(risky) * len(safe) / 2))

@@ -1,8 +1,12 @@
-"""The one array form into which every tree model is read."""
+"""The array forms into which every model is read: trees, or weights.
 
+Kernels have no bounds checks, so a form checks itself when it is made, whoever makes it.
+"""
+
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,7 +23,7 @@ MAX_DEPTH = 2_000
 
 @dataclass(frozen=True)
 class Tree:
-    """One tree as a reader found it. Node 0 is the root, and a leaf's `left` is -1.
+    """One tree, as arrays with an entry for each node. Node 0 is the root; a leaf's `left` is -1.
 
     A number goes left if it is at most `threshold`, in float64. At a node in `sets`, a code goes
     left if it is in the node's set. A gap goes left if `gap_left`.
@@ -35,7 +39,7 @@ class Tree:
 
 
 class Nodes(NamedTuple):
-    """All trees, checked, so that kernels need no bounds checks.
+    """All trees, checked and laid out for the kernels.
 
     A node's children are `child` and `child + 1`, and a leaf's `feature` is -1. Node `n` tests a
     category if `codes[first_code[n]:first_code[n + 1]]`, its sorted set, is not empty.
@@ -52,6 +56,24 @@ class Nodes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Linear:
+    """A model whose score is the sigmoid of `intercept` plus weighted inputs."""
+
+    weights: Floats
+    intercept: float
+
+    def __post_init__(self) -> None:
+        with parsing():
+            object.__setattr__(self, "weights", np.array(self.weights, dtype=np.float64))
+            if self.weights.ndim != 1 or not np.isfinite([*self.weights, self.intercept]).all():
+                raise damaged("it does not have one number for each weight and its intercept")
+
+    @property
+    def width(self) -> int:
+        return len(self.weights)
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     """Trees whose leaves add up to a margin, over a table with `width` inputs.
 
@@ -60,19 +82,22 @@ class Ensemble:
     numbers that the model takes for gaps.
     """
 
-    nodes: Nodes
+    trees: InitVar[Sequence[Tree]]
     width: int
     base: float = 0.0
     divisor: float = 1.0
     logistic: bool = True
     epsilon: float = float(np.finfo(np.float64).eps)
     missing: dict[int, tuple[float, float]] = field(default_factory=dict)
+    nodes: Nodes = field(init=False)
 
-    def __post_init__(self) -> None:
-        if not np.isfinite(self.base) or not 0 < self.divisor < np.inf:
-            raise damaged("its intercept or its number of trees is not a number")
-        if self.nodes.feature.max() >= self.width:
-            raise damaged("a split uses a column that the model does not have")
+    def __post_init__(self, trees: Sequence[Tree]) -> None:
+        with parsing():
+            object.__setattr__(self, "nodes", _pack(trees))
+            if not (np.isfinite(self.base) and 0 < self.divisor < np.inf and 0 < self.epsilon < 1):
+                raise damaged("its intercept, its divisor or its precision is not a number")
+            if max([self.nodes.feature.max(), *self.missing]) >= operator.index(self.width):
+                raise damaged("a split uses a column that the model does not have")
 
     @cached_property
     def largest_leaves(self) -> Floats:
@@ -115,8 +140,8 @@ def parsing() -> Iterator[None]:
         yield
     except ModelError:
         raise
-    except (IndexError, OverflowError, ValueError) as error:
-        raise damaged(f"its trees cannot be read ({one_line(error)})") from error
+    except (IndexError, OverflowError, TypeError, ValueError) as error:
+        raise damaged(f"its arrays cannot be read ({one_line(error)})") from error
 
 
 def float32_boundary(thresholds: Any) -> Floats:
@@ -158,7 +183,7 @@ def check_links(left: Any, right: Any, sizes: Sequence[int]) -> None:
         raise damaged("two splits lead to the same node")
 
 
-def pack(trees: Sequence[Tree]) -> Nodes:
+def _pack(trees: Sequence[Tree]) -> Nodes:
     """Check `trees`, drop their unreachable nodes, and lay them out one after another."""
     sizes = [np.size(tree.left) for tree in trees]
     if not sizes:
@@ -183,10 +208,12 @@ def pack(trees: Sequence[Tree]) -> Nodes:
     }
     counts = np.zeros(len(order) + 1, dtype=np.int64)
     for node, codes in sets.items():
+        if not (np.isfinite(codes) & (codes == np.floor(codes))).all():
+            raise damaged("a category's code is not a whole number")
         # No code equals infinity, so it stands in for an empty set.
         sets[node] = codes if len(codes) else np.array([np.inf])
         counts[node + 1], threshold[node] = len(sets[node]), 0.0
-    if not np.isfinite(value[~split]).all() or np.isnan(threshold[split]).any():
+    if not (np.abs(value[~split]) < 1e100).all() or np.isnan(threshold[split]).any():
         raise damaged("a leaf or a threshold is not a number")
     if ((feature[order][split] < 0) | (feature[order][split] >= 2**31)).any():
         raise damaged("a split uses a column that the model does not have")

@@ -11,10 +11,10 @@ from scipy.special import expit
 from sklearn import ensemble
 
 import redtab as rt
-from redtab.solver import from_sklearn
+from redtab.models.families import family_of
+from redtab.models.families.lightgbm import parse_lightgbm
+from redtab.models.families.xgboost import parse_xgboost
 from redtab.solver.curves import leaf_sums
-from redtab.solver.from_lightgbm import parse_lightgbm, read_lightgbm
-from redtab.solver.from_xgboost import parse_xgboost, read_xgboost
 
 RNG = np.random.default_rng(0)
 X = RNG.choice([-2.5, 0.0, 0.1, 0.4, 0.7, 2.0**24, 2.0**24 + 2], (300, 3))
@@ -28,23 +28,27 @@ def scores(trees, table):
     return trees.scores(leaf_sums(trees, trees.mark_gaps(table), nothing, table[:1]))[:, 0]
 
 
+def read(model):
+    return family_of(model).open_for(1, sparse=False)[0]
+
+
 def xgb(fit=None, **options):
     model = xgboost.XGBClassifier(n_estimators=8, n_jobs=1, **options)
-    return model.fit(GAPPY, Y, verbose=False, **fit or {}), read_xgboost
+    return model.fit(GAPPY, Y, verbose=False, **fit or {})
 
 
 def lgb(**options):
     model = lightgbm.LGBMClassifier(n_estimators=8, n_jobs=1, verbose=-1, **options)
-    return model.fit(GAPPY, Y), read_lightgbm
+    return model.fit(GAPPY, Y)
 
 
 def forest(kind):
-    return kind(5, random_state=0).fit(GAPPY, Y), lambda model: from_sklearn.read_forest(model, 1)
+    return kind(5, random_state=0).fit(GAPPY, Y)
 
 
 def boosting(**options):
     model = ensemble.GradientBoostingClassifier(n_estimators=30, random_state=0, **options)
-    return model.fit(X, Y), from_sklearn.read_gradient_boosting
+    return model.fit(X, Y)
 
 
 MODELS = {
@@ -60,16 +64,13 @@ MODELS = {
     "extra trees": lambda: forest(ensemble.ExtraTreesClassifier),
     "boosting stopped early": lambda: boosting(n_iter_no_change=1, tol=0.1),
     "boosting from zero": lambda: boosting(init="zero", loss="exponential"),
-    "histogram": lambda: (
-        ensemble.HistGradientBoostingClassifier(max_iter=8).fit(GAPPY, Y),
-        from_sklearn.read_histogram_boosting,
-    ),
+    "histogram": lambda: ensemble.HistGradientBoostingClassifier(max_iter=8).fit(GAPPY, Y),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_reader_agrees_at_every_threshold_and_its_neighbours(name):
-    model, read = MODELS[name]()
+    model = MODELS[name]()
     trees = read(model)
     cuts = trees.nodes.threshold[np.abs(trees.nodes.threshold) < 1e30]
     values = [cuts, np.unique(X), [] if name.startswith("boosting") else [np.nan] * 20]
@@ -80,7 +81,7 @@ def test_a_reader_agrees_at_every_threshold_and_its_neighbours(name):
 
 
 def test_dart_weights_are_found_in_the_newer_layout():
-    model, _ = xgb(booster="dart", rate_drop=0.5)
+    model = xgb(booster="dart", rate_drop=0.5)
     document = json.loads(model.get_booster().save_raw("json"))
     outer = document["learner"]["gradient_booster"]
     if "gbtree" in outer:
@@ -92,7 +93,7 @@ def test_dart_weights_are_found_in_the_newer_layout():
 
 def test_linear_trees_are_refused():
     with pytest.raises(rt.NotApplicable, match="linear"):
-        read_lightgbm(lgb(linear_tree=True)[0])
+        read(lgb(linear_tree=True))
 
 
 BAD_NUMBERS = [-1, -2, 0, 1, 2, 7, 10**6, 2**31, -(2**31)]
@@ -135,15 +136,15 @@ def damaged_forest(rng, model):
     tree = model.estimators_[0].tree_
     field = getattr(tree, rng.choice(["children_left", "children_right", "feature"]))
     field[rng.integers(tree.node_count)] = rng.choice(BAD_NUMBERS)
-    return from_sklearn.read_forest(model, 1)
+    return read(model)
 
 
 @pytest.mark.parametrize(
     ("damage", "original"),
     [
-        (damaged_xgboost, lambda: json.loads(xgb()[0].get_booster().save_raw("json"))),
-        (damaged_lightgbm, lambda: lgb()[0].booster_.model_to_string()),
-        (damaged_forest, lambda: forest(ensemble.RandomForestClassifier)[0]),
+        (damaged_xgboost, lambda: json.loads(xgb().get_booster().save_raw("json"))),
+        (damaged_lightgbm, lambda: lgb().booster_.model_to_string()),
+        (damaged_forest, lambda: forest(ensemble.RandomForestClassifier)),
     ],
 )
 def test_a_damaged_model_is_refused_or_is_safe_to_walk(damage, original):

@@ -9,8 +9,8 @@ from redtab.attacks.evasion.boxes import Answers, Boxes
 from redtab.attacks.evasion.probes import Probes
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.errors import NotApplicable
-from redtab.models.white_box import Linear
 from redtab.solver import compiled, knapsack
+from redtab.solver.ensemble import Linear
 
 _CURVES: dict[int, Any] = {
     knapsack.LINE: np.positive,

@@ -28,12 +28,12 @@ class TreeSolver:
         self.ensemble, self.probes, self.space = ensemble, probes, probes.space
         self.flagged, box = scores >= threshold, probes.box
         key, self._rounding = probes.key(), ensemble.rounding + 8 * ensemble.epsilon
-        remembered = box.memory.get("cells", (None, None))
+        remembered = box.cache.get("cells", (None, None))
         self.cells: Cells = remembered[1] if remembered[0] == key else find_cells(ensemble, probes)
         self.own = self.cells.locate(self.space.own)
         if remembered[0] != key:
             self._confirm()
-            box.memory["cells"] = key, self.cells
+            box.cache["cells"] = key, self.cells
         # Remembered cells were confirmed on other rows, so these are always checked themselves.
         sums = self._walk(np.arange(len(self.space)), self.own)[0]
         probes.require_scores(scores, ensemble.scores(sums), self._rounding)
@@ -150,10 +150,11 @@ def _aim(
     sign = 1.0 if lower != is_reversed else -1.0
     exact, quantum = sign * ensemble.nodes.value, ensemble.quantum
     leaves = np.floor(exact / quantum) * quantum
-    if ensemble.logistic:
+    if ensemble.logistic or ensemble.base or is_reversed:
         slack = 2 * ensemble.epsilon * (1 if is_reversed else threshold)
         score = np.clip((1 - threshold if is_reversed else threshold) + sign * slack, 0, 1)
-        goal = sign * (logit(score) * ensemble.divisor - ensemble.base) + ensemble.rounding
+        margin = logit(score) if ensemble.logistic else score
+        goal = sign * (margin * ensemble.divisor - ensemble.base) + ensemble.rounding
         return leaves, float(np.clip(goal, -1e300, 1e300))
     # A forest often ties with the threshold. Whole votes add up without error, so only the other
     # leaves are given the benefit of the doubt.

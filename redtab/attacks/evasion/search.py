@@ -24,7 +24,8 @@ from redtab.core.faults import faultless
 from redtab.models.judging import judge
 from redtab.models.oracle import Oracle
 from redtab.models.scoring import Scorer, require_repeated, scorer
-from redtab.models.white_box import Linear, WhiteBox, open_model
+from redtab.models.white_box import WhiteBox, open_model
+from redtab.solver.ensemble import Linear
 
 DEFAULT_QUERIES = 1_000
 _RESCUE_QUERIES = 80

@@ -14,19 +14,16 @@ from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable, require_known
 from redtab.core.estimates import gain, rate
 from redtab.models.assessment import assess
-from redtab.models.boosters import is_a
+from redtab.models.families.base import Family
 from redtab.models.judging import judge
 from redtab.models.refitting import refit
 from redtab.models.scoring import Scorer, scorer
 from redtab.models.training import train
 from redtab.models.victims import risk_direction
 from redtab.models.white_box import open_model
-from redtab.models.wrappers import unwrap
 
 # Called as attack(model, domain, rows). Its result has `examples`, as that of `attacks.evade` has.
-Attack = Callable[[Any, Domain, pd.DataFrame], Any]
-# The names under which the libraries take monotone constraints.
-_SETTINGS = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
+Evader = Callable[[Any, Domain, pd.DataFrame], Any]
 
 
 @checked
@@ -53,12 +50,17 @@ def monotone_constraints(
         if direction not in (-1, 0, 1) or not domain.schema[name].numeric:
             raise InputError(f"{name!r} must be a number column, with a direction of -1, 0 or 1.")
     signs = _signs_of_inputs(original, domain, directions, by_hand)
-    return refit(original, domain, seed, adjust=lambda copy: _constrain(copy, signs))
+    family = original.family
+    if not family.monotone_settings:
+        raise NotApplicable(f"A {type(family.model).__name__} does not take monotone constraints.")
+    setting, *aliases = family.monotone_settings
+    cleared = dict.fromkeys(family.settings().keys() & aliases)
+    return refit(original, domain, seed, **cleared, **{setting: tuple(signs)})
 
 
 @checked
 def adversarial_retraining(
-    model: Any, domain: Domain, attack: Attack, *, rounds: int = 3, count: int = 500, seed: int = 0
+    model: Any, domain: Domain, attack: Evader, *, rounds: int = 3, count: int = 500, seed: int = 0
 ) -> Any:
     """A copy of `model`, retrained on its own evasions (after Kantchelian et al. 2016).
 
@@ -83,7 +85,7 @@ def adversarial_retraining(
 
 @checked
 def compare_hardening(
-    models: Mapping[str, Any], domain: Domain, attack: Attack, *, count: int = 300, seed: int = 0
+    models: Mapping[str, Any], domain: Domain, attack: Evader, *, count: int = 300, seed: int = 0
 ) -> pd.DataFrame:
     """Attack each model afresh on the same positive test rows. The first model is the control.
 
@@ -115,7 +117,7 @@ def compare_hardening(
 
 
 def _attacked(
-    score: Scorer, domain: Domain, attack: Attack, rows: pd.DataFrame
+    score: Scorer, domain: Domain, attack: Evader, rows: pd.DataFrame
 ) -> tuple[pd.DataFrame, Mask]:
     if not len(rows):
         return rows, np.zeros(0, dtype=bool)
@@ -144,7 +146,7 @@ def _signs_of_inputs(
         ends = _ends(domain.schema[name], domain.train[name])
         rows[name] = with_cells(rows[name], np.ones(2, dtype=bool), ends)
     lowest, highest = box.encode(rows)
-    signs = _own_signs(unwrap(model.model).learner, len(box.order))
+    signs = _own_signs(model.family, len(box.order))
     slopes = np.nan_to_num(np.sign(highest - lowest)) * (1 if model.positive_index else -1)
     for source, slope, position in zip(box.sources, slopes, box.order, strict=True):
         name = model.columns[source.column]
@@ -155,12 +157,12 @@ def _signs_of_inputs(
     return signs
 
 
-def _own_signs(learner: Any, width: int) -> list[int]:
+def _own_signs(family: Family, width: int) -> list[int]:
     """A learner's constraints, which may be a list, a text such as "(1,0)", or a dict by name."""
-    settings = learner.get_params() if hasattr(learner, "get_params") else {}
-    own = next((settings[key] for key in _SETTINGS if settings.get(key) is not None), ())
+    settings = family.settings()
+    own = next((own for own in map(settings.get, family.monotone_settings) if own is not None), ())
     if isinstance(own, Mapping):
-        own = [own.get(name, 0) for name in learner.feature_names_in_]
+        own = [own.get(name, 0) for name in family.columns().names or ()]
     signs = list(map(int, re.findall(r"-?\d+", own) if isinstance(own, str) else own))
     return signs + [0] * (width - len(signs))
 
@@ -168,16 +170,3 @@ def _own_signs(learner: Any, width: int) -> list[int]:
 def _ends(column: Column, cells: pd.Series) -> Floats:
     amounts = column.amounts(cells)
     return np.array([amounts.min(), amounts.max()]) if len(amounts) else column.encode(cells)[:2]
-
-
-def _constrain(model: Any, signs: list[int]) -> None:
-    model = unwrap(model).learner
-    if is_a(model, "xgboost", "XGBModel"):
-        model.set_params(monotone_constraints=tuple(signs))
-    elif is_a(model, "lightgbm", "LGBMModel"):
-        aliases = {key: None for key in _SETTINGS if key in model.get_params()}
-        model.set_params(**aliases | {"monotone_constraints": signs})
-    elif "monotonic_cst" in model.get_params():
-        model.set_params(monotonic_cst=signs)
-    else:
-        raise NotApplicable(f"A {type(model).__name__} does not take monotone constraints.")

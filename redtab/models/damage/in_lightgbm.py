@@ -1,4 +1,4 @@
-"""Checking a saved LightGBM model."""
+"""Splitting up and checking LightGBM's text form."""
 
 import re
 from itertools import accumulate, pairwise
@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from redtab.models.damage.rules import agree, inside, require, spans
-from redtab.solver import from_lightgbm
 from redtab.solver.ensemble import check_links, damaged, join
-from redtab.solver.from_lightgbm import numbers
 
+CATEGORY = 1
 # LightGBM looks for the "=" or ":" in a line without stopping at its end.
 _HEADER = re.compile(r"(?:(?:\w+(?:=[^\0\r\n]*)?)?\n)+")
 _TREE = re.compile(r"\d+\n(?:[a-z_]+=[-+. 0-9aefin]*\n)+\n*")
@@ -24,15 +23,37 @@ _ARRAYS = {
 }
 
 
+def sections(text: str) -> list[str]:
+    """The header, and then the text of each tree."""
+    return text.partition("\nend of trees")[0].split("\nTree=")
+
+
+def fields(section: str) -> dict[str, str]:
+    return dict(line.partition("=")[::2] for line in section.split("\n"))
+
+
+def numbers(block: dict[str, str], name: str, dtype: Any = np.int64) -> Any:
+    return np.array(block.get(name, "").split(), dtype=dtype)
+
+
+def children(block: dict[str, str], name: str) -> Any:
+    """One side's links, with the leaves numbered after the splits instead of -1, -2 and so on."""
+    child = numbers(block, name)
+    splits = len(child)
+    # A link past the last split would pass for a leaf. As a link to the root, it is refused.
+    child[child >= splits] = 0
+    return np.concatenate([np.where(child < 0, splits + ~child, child), np.full(splits + 1, -1)])
+
+
 def check_lightgbm(text: str) -> None:
     """Check the text that `save_model` wrote."""
     if "\nend of trees\n" not in text or "\nend of parameters" not in text:
         raise damaged("it is cut short")
-    top, *sections = from_lightgbm.sections(text)
-    header, trees = from_lightgbm.fields(top), list(map(from_lightgbm.fields, sections))
+    top, *texts = sections(text)
+    header, trees = fields(top), list(map(fields, texts))
     if not (
         _HEADER.fullmatch(top)
-        and all(map(_TREE.fullmatch, sections))
+        and all(map(_TREE.fullmatch, texts))
         and all(map(_RANGE.fullmatch, header["feature_infos"].split(" ")))
         and header.get("objective", "custom").strip()
         and _PARAMETERS.search(text, text.rindex("\nend of trees\n"))
@@ -40,14 +61,14 @@ def check_lightgbm(text: str) -> None:
     ):
         raise damaged("one of its lines cannot be read")
     if "tree_sizes" in header:
-        sizes = [len("\nTree=") + len(section) for section in sections]
+        sizes = [len("\nTree=") + len(section) for section in texts]
         agree("trees", numbers(header, "tree_sizes").tolist(), sizes)
     width, classes = int(header["max_feature_idx"]) + 1, int(header["num_class"])
     stated = re.findall(r"num_class:(\S*)", header.get("objective", ""))
     agree("classes", classes, int(header["num_tree_per_iteration"]), *map(int, stated))
     require("trees", classes > 0 and len(trees) % classes == 0)
     splits = [int(tree["num_leaves"]) - 1 for tree in trees]
-    for tree, section, count in zip(trees, sections, splits, strict=True):
+    for tree, section, count in zip(trees, texts, splits, strict=True):
         # The tree's number and the blank line are the only fields that have no "=".
         agree("lines", section.count("="), len(tree.keys() - {""}) - 1)
         for name, extra in _ARRAYS.items():
@@ -59,12 +80,12 @@ def check_lightgbm(text: str) -> None:
     )
     sizes = [2 * count + 1 for count in splits]
     left, right = (
-        join([from_lightgbm.children(tree, side) for tree in trees], sizes)
+        join([children(tree, side) for tree in trees], sizes)
         for side in ("left_child", "right_child")
     )
     check_links(left, right, sizes)
     inside("column", columns, width)
-    categories = (kinds & from_lightgbm.CATEGORY) > 0
+    categories = (kinds & CATEGORY) > 0
     for tree, (start, end) in zip(trees, pairwise([0, *accumulate(splits)]), strict=True):
         _check_sets(tree, categories[start:end])
         if int(tree.get("is_linear", 0)):

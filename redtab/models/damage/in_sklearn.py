@@ -11,10 +11,10 @@ from scipy import sparse
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import NeighborsBase
 
-from redtab.models.boosters import is_a
 from redtab.models.damage.rules import agree, inside, require, spans
+from redtab.models.families.base import is_a
+from redtab.models.families.scikit_learn import histogram_left
 from redtab.solver.ensemble import check_links
-from redtab.solver.from_sklearn import histogram_left
 
 # A set of categories in scikit-learn's histogram boosting: 256 bits, in this many words.
 _BITSET_WORDS = 8

@@ -7,11 +7,11 @@ import pandas as pd
 
 from redtab.core.arrays import Floats, as_float_matrix, as_floats, differs, take_columns
 from redtab.core.domain import Domain
-from redtab.core.errors import ModelError
+from redtab.core.errors import ModelError, unknown
 from redtab.core.spelling import Levels, match_names
-from redtab.models.boosters import Boosted, is_a, is_booster
 from redtab.models.encoding import Encoder
-from redtab.models.inputs import LearntLevels, dropped_names, input_shape, missing_column, readers
+from redtab.models.families import family_of
+from redtab.models.inputs import LearntLevels, dropped_names, readers
 
 
 class SetAsideError(ModelError):
@@ -28,24 +28,23 @@ class SetAsideError(ModelError):
         return SetAsideError, (self.columns,)
 
 
-class Feed:
+class InputAdapter:
     """What is settled once about a model's input, so that each call does little.
 
-    `columns` are the data's columns that the model reads. `levels` holds, for those that a booster
+    `columns` are the data's columns that the model reads. `levels` holds, for those that a learner
     takes as categories, its levels in the order of their codes.
     """
 
-    def __init__(self, model: Any, facts: Boosted | None, data: Domain | pd.DataFrame) -> None:
+    def __init__(self, model: Any, data: Domain | pd.DataFrame) -> None:
         rows = data.reference if isinstance(data, Domain) else data
         features = data.features if isinstance(data, Domain) else list(data.columns)
         self.notes: list[str] = []
         self._unused: dict[Any, Any] = {}
         parts = readers(model)
-        self._boosted = all(map(is_booster, parts))
+        families = list(map(family_of, parts))
+        self._takes_codes = all(family.takes_codes for family in families)
         self._verbatim = all(isinstance(part, Encoder) for part in parts)
-        # LightGBM alters the names that it stores, so any other member knows them better.
-        reader = min(parts, key=lambda part: is_a(part, "lightgbm", "LGBMModel"))
-        names, width = (facts.names, facts.width) if facts else input_shape(reader)
+        names, width, _ = max((family.columns() for family in families), key=lambda c: c.exact)
         self._names = names
         self._as_array = names is None and width is not None
         if self._names is not None:
@@ -58,12 +57,12 @@ class Feed:
         self._index = pd.Index(self.columns)
         self._renamed = bool(self._unused) or self.columns != list(self._own_names.values())
         # Only a function can be relied on to want the data's dtypes and nothing else.
-        self._dtypes = rows.dtypes[self._index].tolist() if width is None and not facts else None
+        self._dtypes = rows.dtypes[self._index].tolist() if width is None else None
         inputs = [self.columns[at] if at >= 0 else None for at in self.layout()]
         learnt = LearntLevels(model, inputs, rows)
         self.levels, self._respelt = (
             {name: Levels(found[name]) for name in self.columns if name in found}
-            for found in (learnt.of_boosters, learnt.of_encoders)
+            for found in (learnt.of_learners, learnt.of_encoders)
         )
         self._compare_levels(rows)
 
@@ -83,7 +82,7 @@ class Feed:
         for name, known in self.levels.items():
             codes, order = known.codes(chosen[name]), pd.Index(known.levels)
             chosen[name] = pd.Categorical.from_codes(codes, order)
-        if self._boosted:
+        if self._takes_codes:
             for name, dtype in zip(self.columns, chosen.dtypes, strict=True):
                 if name not in self.levels and not _is_plain_number(dtype):
                     chosen[name] = as_floats(chosen[name])
@@ -96,7 +95,7 @@ class Feed:
         return chosen
 
     def matrix(self, rows: pd.DataFrame) -> Floats:
-        """`rows` as a booster takes them fastest: floats, with categories as its own codes."""
+        """`rows` as floats, with categories as the learner's own codes."""
         chosen = self._select(rows)
         if not self.levels:
             return as_float_matrix(chosen)
@@ -128,7 +127,8 @@ class Feed:
             self._unused = dict.fromkeys(set(outside).intersection(*map(dropped_names, parts)), 0)
             outside = [name for name in outside if name not in self._unused]
         if absent := [name for name in outside if name not in matched]:
-            raise missing_column(absent[0], rows.columns)
+            lacking = unknown("column", absent[0], rows.columns)
+            raise ModelError(f"The model reads a column that the data lacks. {lacking}")
         if outside and data.target in [matched[name] for name in outside]:
             raise ModelError(f"The model reads the target, {data.target!r}, as one of its inputs.")
         if outside:

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 
 from redtab.core.errors import NotApplicable
+from redtab.models.families import has_own_code
 
 _ORDERED_STEPS = (
     preprocessing.Binarizer,
@@ -27,7 +28,7 @@ _ORDERED_FUNCTIONS: tuple[Any, ...] = (
 )
 
 
-class Source(NamedTuple):
+class Origin(NamedTuple):
     """The raw `column` behind an output.
 
     `ordered`: the output only rises or only falls with the column's amounts. `certain` is false
@@ -39,26 +40,19 @@ class Source(NamedTuple):
     certain: bool = True
 
 
-def is_plain(model: Any, kind: Any, *methods: str) -> bool:
-    """Whether `model` is of class `kind`, and no subclass has replaced one of `methods`."""
-    if not isinstance(model, kind):
-        return False
-    lineage = type(model).__mro__
-    own = [vars(model), *map(vars, lineage[: lineage.index(kind)])]
-    return not any(method in names for names in own for method in methods)
-
-
-def trace(step: Any, sources: Sequence[Source]) -> list[Source]:
+def trace(step: Any, sources: Sequence[Origin]) -> list[Origin]:
     """The sources of the outputs of a fitted `step`, given those of its inputs."""
     if step is None or (isinstance(step, str) and step == "passthrough"):
         return list(sources)
     if isinstance(step, str):
         return []
 
-    def is_a(*kinds: Any) -> bool:
-        return any(is_plain(step, kind, "transform") for kind in kinds)
+    plain = not has_own_code(step, "transform")
 
-    def unordered(widths: Any) -> list[Source]:
+    def is_a(*kinds: Any) -> bool:
+        return plain and isinstance(step, kinds)
+
+    def unordered(widths: Any) -> list[Origin]:
         repeated = zip(sources, widths, strict=True)
         return [source._replace(ordered=False) for source, n in repeated for _ in range(n)]
 
@@ -93,8 +87,8 @@ def trace(step: Any, sources: Sequence[Source]) -> list[Source]:
     raise NotApplicable(f"The step {type(step).__name__} may mix columns.")
 
 
-def _trace_columns(step: Any, sources: Sequence[Source]) -> list[Source]:
-    traced: list[Source] = []
+def _trace_columns(step: Any, sources: Sequence[Origin]) -> list[Origin]:
+    traced: list[Origin] = []
     for name, part, _ in step.transformers_:
         outputs = step.output_indices_[name]
         if width := outputs.stop - outputs.start:
@@ -106,7 +100,7 @@ def _trace_columns(step: Any, sources: Sequence[Source]) -> list[Source]:
     return traced
 
 
-def _trace_imputer(step: Any, sources: Sequence[Source]) -> list[Source]:
+def _trace_imputer(step: Any, sources: Sequence[Origin]) -> list[Origin]:
     if not pd.isna(step.missing_values):
         sources = [source._replace(ordered=False) for source in sources]
     filled = zip(sources, step.statistics_, strict=True)
