@@ -19,6 +19,8 @@ from redtab.solver.compiled import helper
 
 Indices = NDArray[np.int32]
 MAX_DEPTH = 2_000
+_MALFORMED = (IndexError, OverflowError, ValueError)
+_MALFORMED_OR_MISTYPED = (*_MALFORMED, AttributeError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Linear:
     intercept: float
 
     def __post_init__(self) -> None:
-        with parsing():
+        with parsing(_MALFORMED_OR_MISTYPED):
             object.__setattr__(self, "weights", np.array(self.weights, dtype=np.float64))
             if self.weights.ndim != 1 or not np.isfinite([*self.weights, self.intercept]).all():
                 raise damaged("it does not have one number for each weight and its intercept")
@@ -92,7 +94,7 @@ class Ensemble:
     nodes: Nodes = field(init=False)
 
     def __post_init__(self, trees: Sequence[Tree]) -> None:
-        with parsing():
+        with parsing(_MALFORMED_OR_MISTYPED):
             object.__setattr__(self, "nodes", _pack(trees))
             if not (np.isfinite(self.base) and 0 < self.divisor < np.inf and 0 < self.epsilon < 1):
                 raise damaged("its intercept, its divisor or its precision is not a number")
@@ -134,13 +136,13 @@ def damaged(reason: str) -> ModelError:
 
 
 @contextmanager
-def parsing() -> Iterator[None]:
+def parsing(errors: tuple[type[Exception], ...] = _MALFORMED) -> Iterator[None]:
     """Turns the errors that malformed arrays cause while they are read into one clear line."""
     try:
         yield
     except ModelError:
         raise
-    except (IndexError, OverflowError, TypeError, ValueError) as error:
+    except errors as error:
         raise damaged(f"its arrays cannot be read ({one_line(error)})") from error
 
 
