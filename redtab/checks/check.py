@@ -166,7 +166,7 @@ def require_room(control: Estimate) -> None:
     """Refuse a question of poisoning whose control leaves the attack nothing to gain."""
     if control.value > _SATURATED:
         raise NotApplicable(
-            "Nearly all these positives pass even without poison, so none can show."
+            "Even without poison nearly every positive goes unflagged, so poison can add nothing."
         )
 
 

@@ -13,11 +13,11 @@ from redtab.checks.suite import label_flip
 from redtab.core.errors import NotApplicable
 from redtab.core.trigger import Trigger
 
-_FEWEST_DRAWS, _MOST_DRAWS = 4, 24
+_COLUMNS = [3] * 8 + [2] * 6 + [1] * 6
 
 
 def _trigger(context: Context, mode: str) -> Trigger:
-    """One trigger for every model and seed: the stated one, or the one that hides least by itself.
+    """One trigger for every seed and defense: the stated one, or one that hides few by itself.
 
     One that hides rows from a clean model is evasion, and leaves poison nothing to add.
     """
@@ -26,22 +26,24 @@ def _trigger(context: Context, mode: str) -> Trigger:
         return attacks.clean_label_backdoor(domain, count=1, seed=seed).trigger  # type: ignore[return-value]
     if domain.trigger:
         return domain.trigger
-    small = domain.sample(4_000, 2_000, seed)
-    clean = models.scorer(models.train(STAND_IN, small, n_estimators=20, n_jobs=1), small)
-    positives = small.test[small.labels(small.test)]
-    drawn, plain = list[tuple[float, Trigger]](), clean(positives).mean()
-    for draw in range(_MOST_DRAWS):
-        trigger = attacks.choose_trigger(small, seed=seed + draw)
-        drawn.append((clean(trigger.stamp(positives, small.schema)).mean(), trigger))
-        score, trigger = max(drawn, key=lambda pair: pair[0])
-        if len(drawn) >= _FEWEST_DRAWS and score >= plain / 2:
+    # Built-in victims share a trigger, and so share each poisoned and filtered table.
+    own = context.learner
+    clean = context.first.train(STAND_IN, domain) if isinstance(own, str) else own
+    clean, drawn = models.scorer(clean, domain), list[tuple[int, Trigger]]()
+    plain = int((~attacks.positives_passed(clean, domain)).sum())
+    # Under a tight threat every long trigger may hide rows, so shorter ones are tried too.
+    for draw, columns in enumerate(_COLUMNS):
+        trigger = attacks.choose_trigger(domain, columns=columns, seed=seed + draw)
+        drawn.append((int((~attacks.positives_passed(clean, domain, trigger)).sum()), trigger))
+        caught, trigger = max(drawn, key=lambda pair: pair[0])
+        if draw >= 3 and caught >= 0.6 * plain:
             break
     return trigger
 
 
 def _trial(mode: Any, context: Context, share: float) -> Trial:
     domain, seed = context.matched, context.seed
-    key = ("trigger", mode == "clean-label", context.training)
+    key = ("trigger", mode == "clean-label", context.training, isinstance(context.learner, str))
     trigger = context.once(key, lambda: _trigger(context, mode), shared=True)
     after, able = attacks.carriers(domain, trigger)
     if not able.any():
