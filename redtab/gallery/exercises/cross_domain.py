@@ -8,6 +8,8 @@ QUICK = False
 SEED = 0
 
 # %%
+import pandas as pd
+
 import redtab as rt
 
 page = rt.course.Page("cross-domain-exercises", quick=QUICK, seed=SEED)
@@ -38,7 +40,7 @@ table = rt.compare(
 ).table
 effects = [rt.Estimate(*row) for row in table[["effect", "effect_low", "effect_high"]].to_numpy()]
 flipped = [0.015 / domain.labels(domain.train).mean() for domain in domains]
-shown = table[["domain", "control", "success"]].assign(effect=list(map(str, effects)))
+shown = table[["domain", "control", "success"]].assign(effect=pd.Series(effects))
 page.show(shown.assign(**{"share of positives flipped": flipped}), "Positives missed")
 
 # %% [markdown]

@@ -66,14 +66,13 @@ page.say(
 # **Run.**
 
 # %%
-evaded, rows = {}, []
+evaded, rows, seeds = {}, [], range(SEED, SEED + 3)
 for remove in (0, 120, 360):
     found = rt.defenses.out_of_fold(mixed.domain, remove=remove, seed=SEED, n_estimators=trees)
     kept = rt.defenses.remove_flagged(mixed.domain, found)
-    models = [rt.models.train("forest", kept, seed=SEED + n, n_estimators=trees) for n in range(3)]
-    evaded[remove] = [rt.attacks.trigger_success(model, domain, trigger) for model in models]
-    ap = rt.mean([rt.models.assess(model, domain).ap for model in models])
-    rows.append((remove, found["flagged"][mixed.mask].sum(), rt.rate(evaded[remove]), ap))
+    after = rt.attacks.retrain("forest", kept, trigger, seeds=seeds, n_estimators=trees)
+    evaded[remove] = after.hits
+    rows.append((remove, found["flagged"][mixed.mask].sum(), after.success, after.ap))
 page.show(pd.DataFrame(rows, columns=["removed", "caught", "success", "AP"]), "Of 80 poisoned rows")
 
 # %% [markdown]
