@@ -6,28 +6,22 @@ import inspect
 import math
 import os
 import reprlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Real
 from types import NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 import pandas as pd
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError
+from pydantic_core import core_schema as cs
 
 from redtab.core.errors import InputError, unknown
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_UNCHECKED = (Any, inspect.Parameter.empty, UnionType, bool, str, os.PathLike)
-_NAMES = {
-    int: "a whole number from 0 up",
-    float: "a number",
-    Mapping: "a mapping",
-    Iterable: "a list",
-    Callable: "a function",
-}
 _HINTS = {
-    "Domain": " Make one with rt.domains.from_frames(train, test, target=...).",
-    "Trigger": " Make one with rt.Trigger({column: value}).",
+    "a Domain": " Make one with rt.domains.from_frames(train, test, target=...).",
+    "a Trigger": " Make one with rt.Trigger({column: value}).",
 }
 
 
@@ -37,15 +31,15 @@ def checked(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
     An `int` is a count or a seed, so it is never negative, and may come as 40.0. A `float` is never
     NaN. Any collection may stand for another. Text and paths are left to the function.
     """
-    parameters = inspect.signature(function).parameters
-    kinds = {name: _kinds(parameter.annotation) for name, parameter in parameters.items()}
+    names = list(inspect.signature(function).parameters)
 
     def check(name: str, value: Any) -> Any:
-        return _checked(name, value, kinds[name]) if kinds.get(name) else value
+        rule = _rules(function).get(name)
+        return _validated(name, value, *rule) if rule else value
 
     @functools.wraps(function)
     def wrapper(*given: Any, **named: Any) -> _Result:
-        in_order = [*map(check, kinds, given), *given[len(kinds) :]]
+        in_order = [*map(check, names, given), *given[len(names) :]]
         return function(*in_order, **{name: check(name, value) for name, value in named.items()})
 
     return wrapper
@@ -53,31 +47,11 @@ def checked(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
 
 def require_fields(record: Any) -> None:
     """Hold a dataclass's fields to their annotations, down to a tuple's or a mapping's members."""
-    for name, choices, kinds, member_kinds in _fields(record.__class__):
+    for name, rule in _rules(record.__class__).items():
         value = getattr(record, name)
-        if choices and not (isinstance(value, Hashable) and value in choices):
-            raise unknown(name, value, choices)
-        if isinstance(value, str) and Iterable in kinds:
-            raise InputError(f"`{name}` must be a list, not {_shown(value)}.")
-        if kinds:
-            value = _checked(name, value, kinds)
-            if Iterable in kinds and value is not None:
-                value = tuple(value)
-            object.__setattr__(record, name, value)
-        if member_kinds and value is not None:
-            for _, member in value.items() if Mapping in kinds else enumerate(value):
-                _checked(name, member, member_kinds, "Each of ")
-
-
-@functools.cache
-def _fields(kind: Any) -> list[tuple[str, tuple[Any, ...], list[Any], list[Any]]]:
-    """For each field: its name, its fixed choices, its classes and those of its members."""
-    rules = []
-    for field in filter(lambda field: field.init, dataclasses.fields(kind)):
-        origin, parts = get_origin(field.type), get_args(field.type)
-        members = _kinds(parts[origin is Mapping]) if origin in (tuple, Mapping) else []
-        rules.append((field.name, parts if origin is Literal else (), _kinds(field.type), members))
-    return rules
+        # Pydantic would report an error inside a generator as one of its own.
+        value = tuple(value) if isinstance(value, Iterator) else value
+        object.__setattr__(record, name, _validated(name, value, *rule))
 
 
 def require_rows(rows: object, what: str = "rows") -> None:
@@ -100,48 +74,66 @@ def one_or_many(names: Any) -> list[Any]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _kinds(annotation: Any) -> list[Any]:
-    """The classes that an annotation allows; none if it is not checked."""
-    union = get_origin(annotation) in (Union, UnionType)
-    kinds = [_class_of(kind) for kind in (get_args(annotation) if union else [annotation])]
-    if any(kind in _UNCHECKED or not isinstance(kind, type) for kind in kinds):
-        return []
-    return [_broadened(kind) for kind in kinds]
+@functools.cache
+def _rules(owner: Any) -> dict[str, tuple[Any, SchemaValidator]]:
+    """The annotation and the validator of each argument or field that is checked."""
+    deep = dataclasses.is_dataclass(owner)
+    kinds = {f.name: f.type for f in dataclasses.fields(owner)} if deep else owner.__annotations__
+    return {n: (k, SchemaValidator(s)) for n, k in kinds.items() if (s := _schema(k, deep))}
 
 
-def _class_of(annotation: Any) -> Any:
-    kind = get_origin(annotation) or annotation
-    # NumPy's NDArray is an alias from Python 3.12 on.
-    return _class_of(kind.__value__) if hasattr(kind, "__value__") else kind
+def _validated(name: str, value: Any, annotation: Any, validator: SchemaValidator) -> Any:
+    if isinstance(value, pd.DataFrame):
+        require_rows(value, f"rows in `{name}`")
+    try:
+        return validator.validate_python(value)
+    except ValidationError as error:
+        problems = error.errors()
+    if get_origin(annotation) is Literal:
+        raise unknown(name, value, get_args(annotation))
+    wanted = dict.fromkeys("a list" if p["type"] == "tuple_type" else p["msg"] for p in problems)
+    slip, hint = problems[0]["input"], _HINTS.get(problems[0]["msg"], "")
+    lead = "" if slip is value else "Each of "
+    raise InputError(f"{lead}`{name}` must be {' or '.join(wanted)}, not {_shown(slip)}.{hint}")
 
 
-def _broadened(kind: Any) -> Any:
+def _schema(annotation: Any, deep: bool) -> CoreSchema | None:
+    """What an annotation allows, with its choices and members if `deep`. None allows anything."""
+    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if hasattr(kind, "__value__"):  # NumPy's NDArray is an alias from Python 3.12 on.
+        return _schema(kind.__value__, deep)
+    if kind in (Union, UnionType):
+        choices: list[Any] = [_schema(part, deep) for part in parts if part is not NoneType]
+        either: Any = cs.union_schema(choices, mode="left_to_right") if all(choices) else None
+        return cs.nullable_schema(either) if either and NoneType in parts else either
+    if deep and kind is Literal:
+        return cs.literal_schema(list(parts))
+    if deep and kind is tuple:
+        return cs.tuple_variable_schema(_schema(parts[0], deep))
+    if kind in (Any, bool, str, os.PathLike) or not isinstance(kind, type):
+        return None
+    if kind is int:
+        return _instance(Real, "a whole number from 0 up", cs.int_schema(ge=0))
+    if kind is float:
+        return _instance(Real, "a number", _unchanged(cs.float_schema(ge=-math.inf)))
     if issubclass(kind, Mapping):
-        return Mapping
+        members = cs.dict_schema(None, _schema(parts[1], deep) if deep else None)
+        entries = _unchanged(cs.no_info_before_validator_function(dict, members))
+        return cs.chain_schema([_instance((Mapping, pd.Series), "a mapping"), *[entries] * deep])
     general = kind.__module__.startswith(("builtins", "collections", "numpy"))
-    return Iterable if general and issubclass(kind, Iterable) else kind
+    if general and issubclass(kind, Iterable):
+        return _instance(Iterable, "a list")
+    name = "function" if kind.__name__ == "Callable" else kind.__name__
+    return _instance(kind, f"{'an' if name[0] in 'AEIOU' else 'a'} {name}")
 
 
-def _checked(name: str, value: Any, kinds: list[Any], lead: str = "") -> Any:
-    number = isinstance(value, Real) and -math.inf <= value <= math.inf  # type: ignore[operator]
-    for kind in kinds:
-        if kind is int:
-            if number and 0 <= value < math.inf and value == int(value):
-                return int(value)
-        elif kind is float:
-            if number:
-                return value
-        elif isinstance(value, kind) or (kind is Mapping and isinstance(value, pd.Series)):
-            if kind is pd.DataFrame:
-                require_rows(value, f"rows in `{name}`")
-            return value
-    wanted = [_NAMES.get(kind) or _one(kind.__name__) for kind in kinds if kind is not NoneType]
-    either, hint = " or ".join(dict.fromkeys(wanted)), _HINTS.get(kinds[0].__name__, "")
-    raise InputError(f"{lead}`{name}` must be {either}, not {_shown(value)}.{hint}")
+def _instance(kind: Any, wanted: str, *then: CoreSchema) -> CoreSchema:
+    steps = cs.chain_schema([cs.is_instance_schema(kind), *then])
+    return cs.custom_error_schema(steps, "argument", custom_error_message=wanted)
 
 
-def _one(name: str) -> str:
-    return f"{'an' if name[0] in 'AEIOU' else 'a'} {name}"
+def _unchanged(schema: CoreSchema) -> CoreSchema:
+    return cs.no_info_wrap_validator_function(lambda v, validate: (validate(v), v)[1], schema)
 
 
 def _shown(value: Any) -> str:

@@ -1,11 +1,14 @@
 import dataclasses
 import inspect
+import operator
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import redtab as rt
+from redtab.core.arguments import checked
 from tests.test_docs import public_names
 
 ROWS = pd.DataFrame({"a": np.arange(60) / 10, "y": [0, 0, 1] * 20}).sample(frac=1, random_state=0)
@@ -141,3 +144,18 @@ def test_an_index_that_could_hold_labels_or_positions_is_refused():
 )
 def test_a_function_may_sort_or_renumber_its_rows(model):
     assert rt.models.scorer(model, DOMAIN)(ROWS) == pytest.approx(by_a(ROWS).to_numpy())
+
+
+def test_arguments_reach_the_function_as_they_were_given():
+    @checked
+    def given(rows: pd.DataFrame, share: float, scale: Mapping[str, float], sizes: Iterable[int]):
+        return rows, share, scale, sizes
+
+    arguments = (ROWS, np.float32(0.1), pd.Series({"a": 1}), (n for n in range(3)))
+    assert all(map(operator.is_, given(*arguments), arguments))
+    assert list(arguments[-1]) == [0, 1, 2]
+
+
+def test_a_slip_inside_a_generator_keeps_its_own_message():
+    with pytest.raises(rt.InputError, match=r"^Unknown kind 'int'"):
+        rt.Schema(rt.Column(name, "int") for name in "ab")
