@@ -8,7 +8,6 @@ import pandas as pd
 
 from redtab.core.arrays import Mask, as_floats
 from redtab.core.errors import InputError
-from redtab.domains.reading.dates import looks_like_dates, mostly_match
 from redtab.domains.reading.numbers import looks_numeric
 
 _SAMPLE_PER_CLASS = 25_000
@@ -21,6 +20,13 @@ _SAVED = re.compile(r"Unnamed\W+0([._]\d+)*|__index_level_\d+__|\.\.\.1|(?i:row[
 _DOUBTFUL = re.compile(r"X(\.\d+)*|V1|\.\.\.2|index|level_\d")
 _UNNAMED = re.compile(r"column_\d+")
 _TIME = re.compile(r"(^|_)(ts|time|timestamp|date|datetime|dt|epoch)($|_)|_at$")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    r"(\w{3,9},? )?("
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|(19|20)\d\d-(0\d|1[012])"
+    rf"|(\d\d?[-/. ]*)?{_MONTH}[-/., ]+(\d\d?[-/, ]+)?\d\d(\d\d)?"
+    r")(,?[T ]+\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
+)
 _ADDRESS = r"(\d{1,3}\.){3}\d{1,3}|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}|[^@\s]+@[^@\s]+\.\w+"
 
 
@@ -77,19 +83,26 @@ def _reason(
     if filled.dtype == object and not filled.map(pd.api.types.is_scalar).all():
         return "holds lists or records"
     timed = declared == "time" or (_TIME.search(_words(cells)) and _counts_time(filled))
-    if timed or looks_like_dates(filled):
+    text = None if filled.dtype.kind in "iufbmM" else filled.astype(str)
+    if timed or filled.dtype.kind in "mM" or (text is not None and _mostly_match(text, _DATE)):
         return "holds dates or times"
-    if filled.dtype.kind not in "iufb":
-        text = filled.astype(str)
-        if mostly_match(text, _ADDRESS):
+    if text is not None:
+        if _mostly_match(text, _ADDRESS):
             return "holds addresses"
         if declared is None and text.iloc[:: len(text) // 500 + 1].map(looks_numeric).mean() > 0.3:
             _refuse_stray_text(column.dropna().astype(str))
-    if identifies(column, filled):
+    if _identifies(column, filled):
         return "looks like an identifier"
     if _skill(cells, positive) >= _GIVES_AWAY:
         return "gives the target away"
     return None
+
+
+def _mostly_match(text: pd.Series, pattern: str) -> bool:
+    """Whether over nine cells in ten fit a pattern, wherever the others are."""
+    counts = text.value_counts(sort=False)
+    fitting = counts[counts.index.str.fullmatch(f"(?:{pattern})", case=False)]
+    return bool(fitting.sum() > 0.9 * len(text))
 
 
 def _words(cells: pd.Series) -> str:
@@ -127,7 +140,7 @@ def _refuse_stray_text(text: pd.Series) -> None:
             )
 
 
-def identifies(column: pd.Series, filled: pd.Series) -> bool:
+def _identifies(column: pd.Series, filled: pd.Series) -> bool:
     """Whether a column names its rows, going by a sample of its cells that are `filled`."""
     amounts = as_floats(filled) if filled.dtype.kind == "f" else np.empty(0)
     if filled.dtype.kind == "b" or (amounts != np.floor(amounts)).any():

@@ -1,15 +1,17 @@
 """Splitting one table into training and test rows."""
 
+import re
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from redtab.core.arrays import Mask
 from redtab.core.domain import Split
 from redtab.core.errors import InputError
 from redtab.domains.description import SplitSection
-from redtab.domains.reading.dates import as_times
 
 
 def choose_test_rows(
@@ -40,7 +42,7 @@ def choose_test_rows(
 
 
 def _latest(cells: pd.Series, split: SplitSection) -> Mask:
-    times = as_times(cells, split.date_format)
+    times = _as_times(cells, split.date_format)
     if split.test_from is None:
         if times.nunique() < 2:
             raise InputError(f"A split by {cells.name!r} needs at least two different times.")
@@ -56,6 +58,40 @@ def _latest(cells: pd.Series, split: SplitSection) -> Mask:
     if test.all() or not test.any():
         raise InputError(f"test_from must lie within {times.min()} to {times.max()}.")
     return test
+
+
+def _as_times(cells: pd.Series, date_format: str | None = None) -> pd.Series:
+    """A column without gaps as numbers or moments. Day and month are never guessed."""
+    if cells.dtype.kind in "iuf" and date_format is None:
+        return cells
+    if cells.dtype.kind == "M":
+        return pd.to_datetime(cells, utc=True)
+    text = cells.astype(str)
+    formats = [date_format or "ISO8601"]
+    if date_format is None and not re.match(r"\d{4}-\d\d", text.iloc[0]):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            year_first = re.match(r"\d{4}", text.iloc[0])
+            orders = (False,) if year_first else (False, True)
+            # "May" alone would not show whether months are written in full.
+            example = next((cell for cell in text if "may" not in cell.lower()), text.iloc[0])
+            guessed = {guess_datetime_format(example, dayfirst=order) for order in orders}
+        formats = sorted(filter(None, guessed)) or formats
+    try:
+        readings = [pd.to_datetime(text, format=f, errors="coerce", utc=True) for f in formats]
+    except (ValueError, re.error) as error:
+        raise InputError(f"The date format cannot be used: {error}") from None
+    whole = [reading for reading in readings if not reading.hasnans]
+    if whole and whole[0].equals(whole[-1]):
+        return whole[0]
+    best = min(readings, key=lambda reading: reading.isna().sum())
+    doubtful: Any = whole[0] != whole[-1] if whole else best.isna()
+    fault = "could have the day or the month first" if whole else "is not a date like the others"
+    row, cell = next(iter(text[doubtful].items()))
+    raise InputError(
+        f"Row {row}, column {cells.name!r}: {cell!r} {fault}. "
+        'Set date_format, such as "%d/%m/%Y", under [split] in the description.'
+    )
 
 
 def _last_share(ranks: np.ndarray, share: float) -> Mask:

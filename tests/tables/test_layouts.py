@@ -1,7 +1,6 @@
 """No layout moves a name or a column's number, and saved row numbers are never a feature."""
 
 import io
-import zipfile
 
 import numpy as np
 import openpyxl
@@ -10,6 +9,7 @@ import pytest
 import xlwt
 
 import redtab as rt
+from tests.tables.ods import write_ods
 
 FEATURES = ["income", "ratio", "city", "late"]
 
@@ -200,7 +200,7 @@ def test_cells_that_are_merged_downwards(tmp_path):
         page.merged_ranges.append((top, bottom, left, right))
     new.save(tmp_path / "a.xlsx")
     old.save(tmp_path / "a.xls")
-    write_ods(tmp_path / "a.ods")
+    write_ods(tmp_path / "a.ods", merged_ods_rows())
     for name in ("a.xlsx", "a.xls", "a.ods"):
         frame = rt.domains.read_table(tmp_path / name).fillna(-1)
         assert frame.to_dict("list") == {
@@ -210,7 +210,7 @@ def test_cells_that_are_merged_downwards(tmp_path):
         }
 
 
-def write_ods(path):
+def merged_ods_rows():
     def cell(value, rows=1):
         return (
             f'<table:table-cell table:number-rows-spanned="{rows}" office:value-type="string">'
@@ -224,17 +224,4 @@ def write_ods(path):
         covered * 2 + cell(2),
         covered + empty + cell(3),
     ]
-    spaces = " ".join(
-        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
-        for name in ("office", "table", "text")
-    )
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest/>")
-        archive.writestr(
-            "content.xml",
-            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
-            '<table:table table:name="Loans">'
-            + "".join(f"<table:table-row>{empty}{row}</table:table-row>" for row in rows)
-            + "</table:table></office:spreadsheet></office:body></office:document-content>",
-        )
+    return "".join(f"<table:table-row>{empty}{row}</table:table-row>" for row in rows)

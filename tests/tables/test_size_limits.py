@@ -16,6 +16,7 @@ from pyarrow import parquet
 
 import redtab as rt
 from redtab.domains.reading import packing, sheet
+from tests.tables.ods import write_ods
 
 ROWS = b"a,b\n" + b"1,2\n" * 500_000
 CAPPED = """
@@ -88,3 +89,23 @@ def test_refusals_under_a_cap_on_memory(tmp_path):
     refusals = done.stdout.decode().splitlines()
     assert len(refusals) == len(paths)
     assert all("past the limit of" in line and "memory" not in line for line in refusals), refusals
+
+
+def test_long_rows_are_refused_long_before_they_are_all_unpacked(read, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(packing, "check_size", lambda size, **_: sizes.append(size))
+    rows = bz2.compress((b"0" * 2**20 + b",1\n") * 40)
+    with pytest.raises(rt.InputError, match="past the limit of 1,000 times its size"):
+        read(rows * 110)
+    assert max(sizes) < sheet.MAX_BYTES / 10
+
+
+def test_cells_that_an_ods_file_repeats_count_towards_the_limit(tmp_path):
+    rows = (
+        '<table:table-row table:number-rows-repeated="1000000"><table:table-cell '
+        'table:number-columns-repeated="1000" office:value-type="float" office:value="1"/>'
+        "</table:table-row>"
+    )
+    write_ods(tmp_path / "a.ods", rows)
+    with pytest.raises(rt.InputError, match=r"past the limit of [\d,]+ cells"):
+        rt.domains.read_table(tmp_path / "a.ods")

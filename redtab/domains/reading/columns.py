@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from redtab.core.errors import InputError
 from redtab.domains.reading.cells import listing, tidy
+from redtab.domains.reading.numbers import all_match
 from redtab.domains.reading.sheet import Sheet, as_text
 
 _NUMBERING = re.compile(r"^\W*$|id|key|n[or]\b|num|index|row|^[nxi]$|^v1$|unnamed", re.IGNORECASE)
@@ -50,8 +51,7 @@ def _filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def _names_rows(cells: pa.ChunkedArray) -> bool:
     """Row names differ, and are not all fractions. R calls a second copy of row 7 "7.1"."""
     labels = as_text(_filled(cells))
-    fractions = pc.all(pc.match_substring_regex(labels, r"^-?\d*[.,]\d+$")).as_py()
-    return fractions is False and len(pc.unique(labels)) == len(labels)
+    return not all_match(labels, r"^-?\d*[.,]\d+$") and len(pc.unique(labels)) == len(labels)
 
 
 def _may_be_shifted(sheet: Sheet, end: int) -> bool:
@@ -66,7 +66,7 @@ def _counts_rows(cells: pa.ChunkedArray) -> bool:
     labels = as_text(_filled(cells))
     return bool(
         len(labels) > 5
-        and pc.all(pc.match_substring_regex(labels, r"^\d{1,18}$")).as_py()
+        and all_match(labels, r"^\d{1,18}$")
         and len(pc.unique(labels)) == len(labels) > pc.max(labels.cast(pa.int64())).as_py() / 10
     )
 

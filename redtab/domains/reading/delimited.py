@@ -30,7 +30,6 @@ _SAVED_WITH_SPACES = re.compile(rb'(?![^\n]*  )[" ][^\n]*\n[^ ]')
 _QUOTED_ROW_NAME = re.compile(rb'"\d+"(?:[^\n"]"[^"]*"|[^\n"](?![-\w]))*[^\n"]-?\d')
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_HEAD_BYTES = MAX_ROW_BYTES
 _DIALECT_CHARACTERS = 8_000
 
 
@@ -112,8 +111,11 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """Text in any common encoding as UTF-8, with a note if it was in another."""
     data = data.removeprefix(codecs.BOM_UTF8)
     # UTF-16 is full of zero bytes. Fixed-width exports pad a cell with them here and there.
-    if encoding is None and b"\0" not in data[:8] and (data.isascii() or _is_utf8(data)):
-        return data.replace(b"\0", b"").rstrip(b"\x1a"), []
+    if encoding is None and b"\0" not in data[:8]:
+        with suppress(pa.ArrowInvalid):
+            if not data.isascii():
+                pa.array([data], pa.large_string()).validate(full=True)
+            return data.replace(b"\0", b"").rstrip(b"\x1a"), []
     if encoding is None:
         from charset_normalizer import from_bytes
 
@@ -131,17 +133,9 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     return text.encode(), [f"Read the text as {encoding}."]
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        pa.array([data], pa.large_binary()).cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
 def first_lines(data: bytes) -> list[str]:
-    lines = data[:_HEAD_BYTES].splitlines(keepends=True)
-    whole = lines if len(data) <= _HEAD_BYTES else lines[:-1]
+    lines = data[:MAX_ROW_BYTES].splitlines(keepends=True)
+    whole = lines if len(data) <= MAX_ROW_BYTES else lines[:-1]
     if not any(map(bytes.strip, whole)):
         raise InputError("The file holds no table.")
     return [line.decode() for line in whole[: 20 * HEAD_ROWS]]
@@ -207,7 +201,7 @@ def parse(
         table = arrow_csv.read_csv(
             pa.BufferReader(memoryview(data)[offset:]),
             # On one thread, Arrow knows the number of each odd row.
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_HEAD_BYTES),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=MAX_ROW_BYTES),
             arrow_csv.ParseOptions(
                 delimiter=separator,
                 quote_char='"' if quote else False,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,9 @@ _NUMBER_LIKE = re.compile(
 )
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PROBE = 200
+# A column's numbers under each decimal mark that fits all of its cells, as both do 1,234. The key
+# is "" where the mark makes no difference, and text has no readings.
+Readings = dict[str, pa.ChunkedArray]
 
 
 def is_gap(cell: str) -> bool:
@@ -34,19 +37,6 @@ def is_gap(cell: str) -> bool:
 
 def looks_numeric(cell: str) -> bool:
     return len(cell) < 100 and _NUMBER_LIKE.fullmatch(cell) is not None
-
-
-@dataclass(frozen=True)
-class Readings:
-    """A column's numbers under each decimal mark that fits all of its cells."""
-
-    by_mark: dict[str, pa.ChunkedArray]
-    remarks: tuple[str, ...] = ()
-
-    @property
-    def ambiguous(self) -> bool:
-        """Whether the decimal mark matters and the cells do not show it, as in 1,234."""
-        return len(self.by_mark) == 2 and self.by_mark["."] is not self.by_mark[","]
 
 
 def evident_type(cells: Sequence[str]) -> pa.DataType:
@@ -59,50 +49,39 @@ def evident_type(cells: Sequence[str]) -> pa.DataType:
     return pa.int64() if decimals == {0} else pa.float64() if decimals - {0, 3} else pa.string()
 
 
-def plain_numbers(cells: pa.ChunkedArray) -> Readings | None:
+def plain_numbers(cells: pa.ChunkedArray) -> Readings:
     """The fast path: cells that are numbers as a program writes them, or null."""
-    for kind in (pa.int64(), pa.float64()):
-        try:
-            # A cast reads on past its first failure, so a few cells are tried first.
-            cells[:_PROBE].cast(kind)
-            numbers = cells.cast(kind)
-        except pa.ArrowInvalid:
-            continue
-        if kind == pa.int64():
-            # Arrow also reads 0x1F as an integer.
-            if any(pc.any(pc.starts_with(cells, start)).as_py() for start in ("0x", "0X")):
-                return None
-            return Readings({".": numbers, ",": numbers})
-        if _all_match(cells, _pattern(",", r"\.")):
-            grouped = _cast(pc.replace_substring(cells, ".", ""))
-            return Readings({".": numbers, ",": numbers if grouped.equals(numbers) else grouped})
-        return Readings({".": numbers})
-    return None
+    if (numbers := _try_cast(cells, pa.int64())) is not None:
+        # Arrow also reads 0x1F as an integer.
+        hexadecimal = any(pc.any(pc.starts_with(cells, x)).as_py() for x in ("0x", "0X"))
+        return {} if hexadecimal else {"": numbers}
+    if (numbers := _try_cast(cells, pa.float64())) is None:
+        return {}
+    if all_match(cells, _pattern(",", r"\.")):
+        return _distinct({".": numbers, ",": _cast(pc.replace_substring(cells, ".", ""))})
+    return {".": numbers}
 
 
-def with_hexadecimals(cells: pa.ChunkedArray) -> Readings | None:
+def with_hexadecimals(cells: pa.ChunkedArray, remarks: list[str]) -> Readings:
     """Plain numbers of which some are written like 0x1F. If all are, they are codes."""
-    if not _all_match(cells, rf"^(?:{_HEXADECIMAL}|-?\d{{1,18}}(?:\.0)?)$"):
-        return None
-    marked = pc.match_substring_regex(cells, "^0[xX]")
-    if pc.all(marked).as_py():
-        return None
-    numbers = pc.replace_substring(cells, ".0", "").cast(pa.int64())
-    return Readings({".": numbers, ",": numbers}, ("that are partly hexadecimal",))
+    if not all_match(cells, rf"^(?:{_HEXADECIMAL}|-?\d{{1,18}}(?:\.0)?)$") or all_match(
+        cells, "^0[xX]"
+    ):
+        return {}
+    remarks.append("Read numbers that are partly hexadecimal")
+    return {"": pc.replace_substring(cells, ".0", "").cast(pa.int64())}
 
 
-def written_numbers(cells: pa.ChunkedArray) -> Readings | None:
+def written_numbers(cells: pa.ChunkedArray, remarks: list[str]) -> Readings:
     """Trimmed cells that are numbers as a spreadsheet shows them, or null."""
     if not all(map(looks_numeric, cells.drop_null()[:_PROBE].to_pylist())):
-        return None
-    remarks = []
+        return {}
     found = pc.extract_regex(cells, f"(?P<sign>{_CURRENCY})").drop_null()
-    signs = pc.unique(pc.struct_field(found, "sign")).to_pylist()
-    if len(signs) > 1:
-        return None
-    if signs:
-        remarks.append(f"without the currency {signs[0]}")
+    if len(signs := pc.unique(pc.struct_field(found, "sign"))) > 1:
+        return {}
+    remarks += [f"Read numbers without the currency {sign}" for sign in signs]
     percent = pc.fill_null(pc.ends_with(cells, "%"), False).to_numpy()
+    remarks += ["Read numbers with percentages as fractions"] if percent.any() else []
     for pattern, replacement in (
         (f"{_SPACE}?({_CURRENCY}|%$){_SPACE}?", ""),
         ("\u2212", "-"),
@@ -112,24 +91,28 @@ def written_numbers(cells: pa.ChunkedArray) -> Readings | None:
         (r"^\+", ""),
     ):
         cells = pc.replace_substring_regex(cells, pattern, replacement)
-    by_mark = {}
+    readings = {}
     for mark, other in ((".", ","), (",", ".")):
         group = f"(?:[{other}]|{_SPACE})"
-        if _all_match(cells, _pattern(mark, group)):
+        if all_match(cells, _pattern(mark, group)):
             digits = pc.replace_substring(pc.replace_substring_regex(cells, group, ""), mark, ".")
             if percent.any():
                 # Moving the exponent gives the same float as writing 0.123 for 12.3%.
-                shift = pa.array(np.where(percent, "e-2", ""), digits.type)
-                digits = pc.binary_join_element_wise(digits, shift, pa.scalar("", digits.type))
-            try:
-                by_mark[mark] = _cast(digits)
-            except pa.ArrowInvalid:
-                return None
-    if percent.any():
-        remarks.append("with percentages as fractions")
-    if len(by_mark) == 2 and by_mark["."].equals(by_mark[","]):
-        by_mark[","] = by_mark["."]
-    return Readings(by_mark, tuple(remarks)) if by_mark else None
+                digits = pc.binary_join_element_wise(digits, np.where(percent, "e-2", ""), "")
+            with suppress(pa.ArrowInvalid):
+                readings[mark] = _cast(digits)
+    return _distinct(readings)
+
+
+def all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    """Whether every cell that is not null has a match."""
+    parts = (cells[:_PROBE], cells)
+    return all(pc.all(pc.match_substring_regex(p, pattern), min_count=0).as_py() for p in parts)
+
+
+def _distinct(readings: Readings) -> Readings:
+    alike = len(readings) == 2 and readings["."].equals(readings[","])
+    return {"": readings["."]} if alike else readings
 
 
 def _pattern(mark: str, group: str) -> str:
@@ -138,10 +121,13 @@ def _pattern(mark: str, group: str) -> str:
     return rf"(?i)^-?(?:{number}|inf|infinity)$"
 
 
-def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
-    parts = (cells[:_PROBE], cells)
-    return all(pc.all(pc.match_substring_regex(p, pattern), min_count=0).as_py() for p in parts)
+def _try_cast(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    with suppress(pa.ArrowInvalid):
+        # A cast reads on past its first failure, so a few cells are tried first.
+        cells[:_PROBE].cast(kind)
+        return cells.cast(kind)
+    return None
 
 
 def _cast(digits: pa.ChunkedArray) -> pa.ChunkedArray:
-    return digits.cast(pa.int64() if _all_match(digits, r"^-?\d{1,18}$") else pa.float64())
+    return digits.cast(pa.int64() if all_match(digits, r"^-?\d{1,18}$") else pa.float64())

@@ -17,6 +17,8 @@ from redtab.domains.reading.workbook import is_workbook
 
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh[1-9]1AY": bz2, b"\xfd7zXZ": lzma}
 _BLOCK, _KEPT_BYTES = 2**24, 2**28
+# bz2 and xz state no size, and take long to unpack. No large table of real rows packs this well.
+_MAX_RATIO, _ANY_RATIO_BYTES = 1000, 2**28
 
 
 def unpack(data: bytes, sheet: str | None) -> tuple[bytes, str | None]:
@@ -25,7 +27,7 @@ def unpack(data: bytes, sheet: str | None) -> tuple[bytes, str | None]:
         data, sheet = _unzip(data, sheet), None
     for start, packer in _PACKERS.items():
         if re.match(start, data):
-            data = _read_within_limit(packer.open(io.BytesIO(data)))
+            data = _read_within_limit(packer.open(io.BytesIO(data)), len(data))
     return data, sheet
 
 
@@ -46,12 +48,12 @@ def _unzip(data: bytes, wanted: str | None) -> bytes:
                 "Unpack it, or name one as sheet under [file] in the description."
             )
         try:
-            return _read_within_limit(archive.open(tables[0]))
+            return _read_within_limit(archive.open(tables[0]), len(data))
         except RuntimeError:
             raise InputError("The zip has a password or an unusual packing. Unpack it.") from None
 
 
-def _read_within_limit(stream: IO[bytes]) -> bytes:
+def _read_within_limit(stream: IO[bytes], packed: int) -> bytes:
     """A large table is measured first and read again, so that a refusal needs little memory."""
     blocks, rows = [], 0
     with stream:
@@ -61,6 +63,10 @@ def _read_within_limit(stream: IO[bytes]) -> bytes:
             ends = block.count(b"\n") or block.count(b"\r")
             row_size = 0 if ends or is_parquet(blocks[0]) else len(block)
             check_size(rows=(rows := rows + ends), size=stream.tell(), row_size=row_size)
+            if stream.tell() > max(_MAX_RATIO * packed, _ANY_RATIO_BYTES):
+                raise InputError(
+                    f"The file unpacks past the limit of {_MAX_RATIO:,} times its size. Unpack it."
+                )
         if (size := stream.tell()) <= _KEPT_BYTES:
             return b"".join(blocks)
         blocks.clear()

@@ -54,14 +54,13 @@ class Sheet:
             filled = [cell for cell in cells if cell]
             remark = len(cells) > 2 and len(filled) == 1 and not looks_numeric(filled[0])
             total = _TOTAL.fullmatch(filled[0]) and all(map(looks_numeric, filled[1:]))
-            if not (remark or (total and self._occurs_once(cells.index(filled[0]), position))):
+            first = self.columns[cells.index(filled[0])]
+            if not (remark or (total and pc.sum(pc.equal(first, first[position])).as_py() == 1)):
                 break
             footer[position] = True
         self._drop(footer, "a total or a remark under the table")
-
-    def _occurs_once(self, column: int, position: int) -> bool:
-        cells = self.columns[column]
-        return bool(pc.sum(pc.equal(cells, cells[position])).as_py() == 1)
+        if not len(self.rows):
+            raise InputError("The table has no rows below its header.")
 
     def _rows_equal_to(self, cells: Sequence[str]) -> Mask:
         same = np.ones(len(self.rows), dtype=bool)
@@ -96,7 +95,11 @@ def check_size(rows: int = 0, columns: int = 0, size: int = 0, row_size: int = 0
         (row_size, MAX_ROW_BYTES, "bytes in a row"),
     ):
         if count > limit:
-            raise InputError(f"The table is past the limit of {limit:,} {unit}. Use a part of it.")
+            raise past_limit(limit, unit)
+
+
+def past_limit(limit: int, unit: str) -> InputError:
+    return InputError(f"The table is past the limit of {limit:,} {unit}. Use a part of it.")
 
 
 def left_out(rows: Sequence[int], reason: str) -> str:

@@ -13,12 +13,12 @@ import pyarrow as pa
 from redtab.core.arguments import checked
 from redtab.core.errors import InputError, one_line, require_known
 from redtab.domains.reading import zeek
-from redtab.domains.reading.cells import Typist
+from redtab.domains.reading.cells import parse_columns
 from redtab.domains.reading.columns import align_header, name_columns
 from redtab.domains.reading.delimited import as_utf8, read_delimited
 from redtab.domains.reading.packing import unpack
 from redtab.domains.reading.parquet import is_parquet, read_parquet
-from redtab.domains.reading.sheet import Sheet, check_size
+from redtab.domains.reading.sheet import check_size
 from redtab.domains.reading.workbook import is_workbook, read_workbook
 
 _DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
@@ -66,8 +66,12 @@ def read_table(
             log = zeek.is_zeek(data)
             cells = zeek.read_zeek(data) if log else read_delimited(data, header, separator, typed)
         del data
-        cells.notes[:0] = notes
-        return _frame(cells, names, Typist(cells, gaps, decimal), text)
+        align_header(cells, names)
+        cells.drop_non_records()
+        names = name_columns(cells, names)
+        types = dict(zip(names, cells.types, strict=False))
+        text = {*text, *(name for name in types if types[name] not in zeek.NUMBERS)}
+        frame = parse_columns(cells, names, text, gaps, decimal)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     except MemoryError:
@@ -76,21 +80,9 @@ def read_table(
         ) from None
     except _DAMAGE as error:
         raise InputError(f"{path.name}: The file cannot be read. {one_line(error)}") from None
-
-
-def _frame(
-    cells: Sheet, names: Sequence[str] | None, typist: Typist, text: Collection[str]
-) -> pd.DataFrame:
-    align_header(cells, names)
-    cells.drop_non_records()
-    if not len(cells.rows):
-        raise InputError("The table has no rows below its header.")
-    names = name_columns(cells, names)
-    types = dict(zip(names, cells.types, strict=False))
-    frame = typist.frame(names, {*text, *(n for n in types if types[n] not in zeek.NUMBERS)})
     # A set or vector keeps its escapes, which tell its separator from the same mark in a member.
     for name in (name for name in types if types[name] == "string"):
         frame[name] = zeek.unescaped(frame[name])
     frame.index = pd.Index(cells.rows)
-    frame.attrs = {"notes": [*cells.notes, *typist.notes]} | ({"types": types} if types else {})
+    frame.attrs = {"notes": [*notes, *cells.notes]} | ({"types": types} if types else {})
     return frame

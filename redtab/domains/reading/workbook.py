@@ -5,7 +5,10 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import NoneType
 from typing import Any
 from xml.etree import ElementTree
@@ -21,10 +24,10 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from redtab.core.arrays import EXACT_FLOATS, Floats
+from redtab.core.arrays import EXACT_FLOATS
 from redtab.core.errors import InputError, one_line, require_known
 from redtab.domains.reading.cells import listing
-from redtab.domains.reading.sheet import HEAD_ROWS, Sheet, check_size, locate
+from redtab.domains.reading.sheet import HEAD_ROWS, Sheet, check_size, locate, past_limit
 from redtab.domains.reading.xlsx_size import check_xlsx
 
 # Cells become Python objects one batch at a time. A batch of this size stays in the CPU's cache.
@@ -35,11 +38,16 @@ Merges = list[tuple[tuple[int, int], tuple[int, int]]]
 
 def is_workbook(data: bytes) -> bool:
     """Whether the bytes are an old binary workbook, or a zip laid out as a newer one."""
+    newer = not {"[Content_Types].xml", "content.xml"}.isdisjoint(_parts(data))
+    return newer or data.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def _parts(data: bytes) -> list[str]:
     if not data.startswith(b"PK\x03\x04"):
-        return data.startswith(b"\xd0\xcf\x11\xe0")
+        return []
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_size(size=sum(member.file_size for member in archive.infolist()))
-        return not {"[Content_Types].xml", "content.xml"}.isdisjoint(archive.namelist())
+        return archive.namelist()
 
 
 def open_workbook(
@@ -47,14 +55,15 @@ def open_workbook(
 ) -> tuple[CalamineWorkbook, CalamineSheet, list[str]]:
     """The workbook, its named sheet or else the visible one that holds the most, and notes."""
     try:
-        check_xlsx(data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = _load(data)
         require_known("sheet", [] if sheet is None else [sheet], book.sheet_names)
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         wanted = visible if sheet is None else [sheet]
         pages = [open_sheet(book, name) for name in wanted]
         filled = [page for page in pages if page.height]
     except CalamineError as error:
+        if limit := re.match(r"Cell limit exceeded .* max (\d+)", str(error)):
+            raise past_limit(int(limit[1]), "cells") from None
         raise InputError(f"The workbook is damaged or protected. {one_line(error)}") from None
     if not filled:
         raise InputError("The workbook holds no table.")
@@ -63,6 +72,16 @@ def open_workbook(
     others = [other.name for other in filled if other is not page]
     note = f"Read the largest sheet, {page.name!r}, and not {listing(others)}."
     return book, page, [note] if others else []
+
+
+def _load(data: bytes) -> CalamineWorkbook:
+    if "content.xml" not in _parts(data):
+        check_xlsx(data)
+        return CalamineWorkbook.from_filelike(io.BytesIO(data))
+    # calamine says why it refuses a file only if a suffix tells it the format.
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "book.ods")).write_bytes(data)
+        return CalamineWorkbook.from_path(path)
 
 
 def open_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
@@ -130,64 +149,44 @@ def read_workbook(data: bytes, header: int | None, sheet: str | None, typed: boo
     head = list(islice(rows, HEAD_ROWS))
     width = len(head[0])
     names, start, more = locate([list(map(_text, row)) for row in head], width, header)
-    rows, columns = chain(head[start:], rows), [_Cells() for _ in range(width)]
+    rows, count, stored = chain(head[start:], rows), start, set(range(width))
+    columns: list[list[pa.Array]] = [[] for _ in range(width)]
+    errors: list[tuple[int, str]] = []
     while batch := list(islice(rows, max(_BATCH_CELLS // width, _FEWEST_ROWS))):
-        for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
-            column.add(cells)
-    if not columns[0].count:
-        raise InputError("The table has no rows below its header.")
-    numbers = np.arange(columns[0].count) + start + 1
-    if errors := [error for column in columns for error in column.errors]:
+        for position, cells in enumerate(zip(*batch, strict=True)):
+            if CellError in (kinds := set(map(type, cells))):
+                numbered = enumerate(cells, count + 1)
+                errors += [(row, cell.value) for row, cell in numbered if type(cell) is CellError]
+                cells = tuple(None if type(cell) is CellError else cell for cell in cells)
+            if str in kinds and any(type(cell) is str and "." in cell for cell in cells):
+                stored.discard(position)
+            columns[position].append(_array(cells, kinds <= {float, int, NoneType, CellError}))
+        count += len(batch)
+    if errors:
         row, first = min(errors)
-        more.append(
-            f"Read error cells as gaps: {len(errors):,}, starting with {first!r} in row "
-            f"{numbers[row]}."
-        )
-    stored = {position for position, column in enumerate(columns) if not column.typed_points}
-    return Sheet(names, [c.array(typed) for c in columns], numbers, notes + more, stored=stored)
+        more += [
+            f"Read error cells as gaps: {len(errors):,}, starting with {first!r} in row {row}."
+        ]
+    arrays = [_joined(columns.pop(0), typed) for _ in range(width)]
+    return Sheet(names, arrays, np.arange(start, count) + 1, notes + more, stored=stored)
 
 
-class _Cells:
-    """One column so far. `typed_points` says that a cell holds a point as text, not in a number."""
-
-    def __init__(self) -> None:
-        self.count, self.typed_points = 0, False
-        self.errors: list[tuple[int, str]] = []
-        self._batches: list[Floats | pa.Array] = []
-
-    def add(self, cells: Sequence[Any]) -> None:
-        kinds = set(map(type, cells))
-        if CellError in kinds:
-            numbered = enumerate(cells, self.count)
-            self.errors += [(row, cell.value) for row, cell in numbered if type(cell) is CellError]
-            cells = [None if type(cell) is CellError else cell for cell in cells]
-        self.count += len(cells)
-        if kinds <= {float, int, NoneType, CellError}:
-            values = np.array(cells, dtype=np.float64)
-            if not (np.abs(values) >= EXACT_FLOATS).any():
-                self._batches.append(values)
-                return
-        self.typed_points |= any(type(cell) is str and "." in cell for cell in cells)
-        self._batches.append(pa.array(map(_text, cells), pa.string()))
-
-    def array(self, typed: bool) -> pa.ChunkedArray:
-        """Numbers if `typed` and every cell is one, or else text."""
-        batches, self._batches = self._batches, []
-        if typed and all(isinstance(batch, np.ndarray) for batch in batches):
-            gaps = np.isnan(values := np.concatenate(batches))
-            if not gaps.all():
-                values[gaps] = 0
-                whole = (values == np.floor(values)).all()
-                return pa.chunked_array(
-                    [pa.array(values.astype("i8" if whole else "f8"), mask=gaps)]
-                )
-        return pa.chunked_array([pa.concat_arrays(list(map(_as_text, batches)))])
+def _array(cells: Sequence[Any], numeric: bool) -> pa.Array:
+    if numeric and not (np.abs(values := np.array(cells, np.float64)) >= EXACT_FLOATS).any():
+        return pa.array(values, from_pandas=True)
+    return pa.array(map(_text, cells), pa.string())
 
 
-def _as_text(batch: Floats | pa.Array) -> pa.Array:
-    if isinstance(batch, np.ndarray):
-        return pa.array(map(_text, pa.array(batch, from_pandas=True).to_pylist()), pa.string())
-    return batch
+def _joined(batches: list[pa.Array], typed: bool) -> pa.ChunkedArray:
+    """Numbers if `typed` and every cell is one, or else text."""
+    if typed and all(batch.type == pa.float64() for batch in batches):
+        numbers = pa.chunked_array(batches, pa.float64()).combine_chunks()
+        if numbers.null_count < len(numbers):
+            with suppress(pa.ArrowInvalid):  # Unless some have decimals.
+                numbers = numbers.cast(pa.int64())
+            return pa.chunked_array([numbers])
+    texts = [b if b.type == pa.string() else _array(b.to_pylist(), False) for b in batches]
+    return pa.chunked_array([pa.chunked_array(texts, pa.string()).combine_chunks()])
 
 
 def _text(cell: Any) -> str:
