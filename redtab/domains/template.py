@@ -1,69 +1,64 @@
 """The commented description file that `redtab init` writes."""
 
-import json
 import os
-import re
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
+import tomlkit
+
 from redtab.core.arrays import EXACT_FLOATS
 from redtab.core.column import Column
-from redtab.domains.description import FORMAT_VERSION, Section
+from redtab.domains.description import FORMAT_VERSION, ColumnSection
 from redtab.domains.own_file import Described
 
 _LISTED_LEVELS = 50
 _TOML_TYPES = {str, int, float, bool}
-_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def template(found: Described, folder: Path) -> str:
     """TOML that gives the same domain again, with paths as seen from `folder`."""
-    domain, stated = found.domain, found.description
-    data, schema = stated.data, domain.schema
-    files = stated.file.model_dump(exclude_none=True)
+    domain, stated, schema = found.domain, found.description, found.domain.schema
+    given = stated.model_dump(exclude_none=True)
+    files, data, constraints = given["file"], given["data"], given["constraints"]
     files |= {key: _relative(files[key], folder) for key in ("path", "test") if key in files}
+    reasons = {name: found.set_aside.get(name, "as you asked") for name in data.pop("ignore")}
     numbers = [column.name for column in schema if column.numeric] or ["a", "b"]
     first, last = (n if n.isidentifier() else f"`{n}`" for n in (numbers[0], numbers[-1]))
-    limits, changes = stated.constraints, stated.changes
+    examples = {"rules": [f"{first} <= {last}"], "derived": {"ratio": f"{first} / {last}"}}
+    changes = given.get("changes", {})
     lines = [
         *_comment("What redtab inferred about this table. Add what only you know."),
         *(line for note in domain.notes for line in _comment(f"- {note}")),
-        f"format_version = {FORMAT_VERSION}",
-        _pair("name", domain.name),
+        *toml_lines({"format_version": FORMAT_VERSION, "name": domain.name}),
         "\n[file]",
         *toml_lines(files),
         "\n[data]",
-        _pair("target", domain.target),
-        _pair("positive", domain.positive) + "  # the adverse outcome",
-        *([_pair("names", data.names)] if data.names else []),
+        *_comment("The column to predict, and its adverse outcome."),
+        *toml_lines({key: data.pop(key) for key in ("target", "positive")}),
         *_comment("Columns that are not features. To use one after all, move it to keep."),
         "ignore = [",
-        *(f"    {_value(n)},  # {found.set_aside.get(n, 'as you asked')}" for n in data.ignore),
+        *(f"    {tomlkit.string(name).as_string()},  # {why}" for name, why in reasons.items()),
         "]",
-        _pair("keep", data.keep),
-        *_pairs(data, "family", "source", "sensitive", "scores"),
+        *toml_lines(data),
         "\n[split]",
         *_comment("At random, unless you name a time or a group column, or a test file above."),
-        *_pairs(stated.split),
+        *toml_lines(given["split"]),
         "\n[decision]",
         *_comment("When a row is flagged. Give one of these."),
         "# threshold = 0.5\n# alerts = 100\n# false_positive_rate = 0.01",
-        *_pairs(stated.decision),
+        *toml_lines(given["decision"]),
         "\n[columns]",
         *_comment(
             'What a valid record holds. Make a column of codes kind = "category", and list '
             "values that are not amounts as in special = [-9]."
         ),
-        *(_pair(c.name, _entries(c) | _stated(stated.columns.get(c.name))) for c in schema),
+        *toml_lines({c.name: _entries(c, stated.columns.get(c.name)) for c in schema}),
         "\n[constraints]",
-        f"# {_pair('rules', [f'{first} <= {last}'])}",
-        f"# {_pair('derived', {'ratio': f'{first} / {last}'})}",
-        *(_pairs(limits, "rules") if limits.rules else ()),
-        *(_pairs(limits, "derived") if limits.derived else ()),
-        *_pairs(limits, "one_hot"),
-        *([] if stated.trigger is None else ["\n[trigger]", *toml_lines(stated.trigger)]),
+        *toml_lines(examples, "# "),
+        *toml_lines({k: v for k, v in constraints.items() if v or k == "one_hot"}),
+        *(["\n[trigger]", *toml_lines(stated.trigger)] if stated.trigger else []),
         "",
         *_comment(
             "What an attacker may change. As long as this section is off, that is everything, "
@@ -71,9 +66,9 @@ def template(found: Described, folder: Path) -> str:
             'reach. Options: direction ("up", "down", "both"), low, high, distance, levels, cost, '
             "fill, blank."
         ),
-        "# [changes]" if changes is None else "[changes]",
-        *(_pair(n, change.model_dump(exclude_none=True)) for n, change in (changes or {}).items()),
-        *(f"# {_pair(c.name, _change(c))}" for c in schema if c.name not in (changes or ())),
+        "# [changes]" if stated.changes is None else "[changes]",
+        *toml_lines(changes),
+        *toml_lines({c.name: _change(c) for c in schema if c.name not in changes}, "# "),
         "\n[limits]",
         *_comment("The audit exits with 1 if one of these is broken."),
         '# severity = "medium"',
@@ -82,7 +77,7 @@ def template(found: Described, folder: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _entries(column: Column) -> dict[str, Any]:
+def _entries(column: Column, stated: ColumnSection | None) -> dict[str, Any]:
     entries: dict[str, Any] = {"kind": column.kind}
     if column.numeric:
         whole = column.kind == "integer" and max(abs(column.low), abs(column.high)) < EXACT_FLOATS
@@ -94,11 +89,8 @@ def _entries(column: Column) -> dict[str, Any]:
             entries["special"] = list(column.special)
     elif len(column.levels) <= _LISTED_LEVELS and {*map(type, column.levels)} <= _TOML_TYPES:
         entries["levels"] = list(column.levels)
-    return entries | ({"gaps": True} if column.gaps else {})
-
-
-def _stated(section: Section | None) -> dict[str, Any]:
-    return {} if section is None else section.model_dump(exclude_defaults=True)
+    entries |= {"gaps": True} if column.gaps else {}
+    return entries | (stated.model_dump(exclude_defaults=True) if stated else {})
 
 
 def _change(column: Column) -> dict[str, Any]:
@@ -112,28 +104,15 @@ def _relative(path: str, folder: Path) -> str:
         return Path(path).resolve().as_posix()
 
 
-def _pairs(section: Section, *keys: str) -> list[str]:
-    return toml_lines(section.model_dump(include=set(keys) or None, exclude_none=True))
-
-
-def toml_lines(entries: Mapping[str, Any]) -> list[str]:
-    """Each entry as one line of TOML."""
-    return [_pair(key, value) for key, value in entries.items()]
-
-
-def _pair(key: str, value: Any) -> str:
-    return f"{key if _BARE_KEY.fullmatch(key) else _value(key)} = {_value(value)}"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(_pair(key, item) for key, item in value.items())} }}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, str):
-        # JSON's escapes are valid in every version of TOML.
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return str(value).lower()
+def toml_lines(entries: Mapping[str, Any], lead: str = "") -> list[str]:
+    """Each entry as one line of TOML, after `lead`."""
+    lines = []
+    for key, value in entries.items():
+        if isinstance(value, dict):
+            (table := tomlkit.inline_table()).update(value)
+            value = table
+        lines.append(lead + tomlkit.dumps({key: value}).rstrip("\n"))
+    return lines
 
 
 def _comment(text: str) -> list[str]:
