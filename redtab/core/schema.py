@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -139,11 +139,6 @@ class Schema:
             matrix[stale, self.positions[name]] = self[name].round(value[stale].astype(np.float64))
         return matrix
 
-    def cell_violations(self, frame: pd.DataFrame) -> dict[str, Violations]:
-        """Per column, each way in which a single cell can be invalid, and the rows that are."""
-        self.require_columns(frame)
-        return {column.name: column.violations(frame[column.name]) for column in self.columns}
-
     def joint_violations(self, matrix: Floats, original: Floats | None = None) -> Violations:
         """For each rule, derived column and one-hot group, the encoded rows that break it.
 
@@ -162,21 +157,16 @@ class Schema:
     @property
     def constraints(self) -> list[tuple[str, Callable[[Floats], Mask], tuple[str, ...]]]:
         """Each joint constraint's fault, its test, and the columns whose edit must mend it."""
-        return [
-            *((f"breaks the rule {r}", partial(self._breaks_rule, r), ()) for r in self.rules),
-            *(
-                (f"{name} is not {f}", partial(self._breaks_formula, name), (name, *f.columns))
-                for name, f in self.derived.items()
-            ),
-            *(
-                (
-                    f"needs exactly one of {', '.join(map(str, g))}",
-                    partial(self._breaks_group, g),
-                    g,
-                )
-                for g in self.one_hot
-            ),
-        ]
+        found: list[Any] = []
+        for rule in self.rules:
+            found.append((f"breaks the rule {rule}", partial(self._breaks_rule, rule), ()))
+        for name, formula in self.derived.items():
+            test = partial(self._breaks_formula, name)
+            found.append((f"{name} is not {formula}", test, (name, *formula.columns)))
+        for group in self.one_hot:
+            fault = f"needs exactly one of {', '.join(map(str, group))}"
+            found.append((fault, partial(self._breaks_group, group), group))
+        return found
 
     def _breaks_rule(self, rule: Expression, matrix: Floats) -> Mask:
         holds, checkable = self._evaluate(rule, matrix)
@@ -200,9 +190,10 @@ class Schema:
 
     def violations(self, frame: pd.DataFrame) -> Violations:
         """For each reason why a record can be invalid, the rows to which it applies."""
+        self.require_columns(frame)
         found: Violations = {}
-        for reasons in self.cell_violations(frame).values():
-            found |= reasons
+        for column in self.columns:
+            found |= column.violations(frame[column.name])
         if self.joint:
             found |= self.joint_violations(self.encode(frame))
         return found
@@ -234,10 +225,7 @@ class Schema:
 
 def any_violation(violations: Violations, rows: int) -> Mask:
     """The rows to which at least one reason applies."""
-    broken = np.zeros(rows, dtype=bool)
-    for mask in violations.values():
-        broken |= mask
-    return broken
+    return reduce(np.logical_or, violations.values(), np.zeros(rows, dtype=bool))
 
 
 def spell_out(violations: Violations, rows: int) -> list[str]:

@@ -11,13 +11,10 @@ from typing import Any
 import scipy.linalg  # noqa: F401  The controller sees only the libraries that are loaded.
 from threadpoolctl import ThreadpoolController
 
+_controller = functools.cache(ThreadpoolController)
+
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Also makes sums come out the same on any number of cores."""
     limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
     return limit
-
-
-@functools.cache
-def _controller() -> Any:
-    return ThreadpoolController()

@@ -34,13 +34,15 @@ def assemble(
     features = [name for name in train.columns if name not in left_out]
     require_known("test column", features, test.columns)
     schema = _schema(description, pd.concat([train[features], test[features]]))
+    stated = (description.changes or {}).items()
+    changes = {name: Change(**change.model_dump(exclude_none=True)) for name, change in stated}
     return Domain(
         train,
         test,
         data.target,
         data.positive,
         schema,
-        _threat(description, schema),
+        Threat.everything(schema) if description.changes is None else Threat(changes),
         Decision.choose(**description.decision.model_dump()),
         name=description.name or "table",
         family=data.family,
@@ -54,47 +56,39 @@ def assemble(
 
 
 def _schema(description: Description, rows: pd.DataFrame) -> Schema:
-    stated, changes = description.columns, description.changes or {}
-    constraints, unstated = description.constraints, (ColumnSection(), ChangeSection())
+    constraints = description.constraints
     for name in (name for group in constraints.one_hot for name in group if name in rows.columns):
         if not rows[name].dropna().isin([0, 1]).all():
             raise InputError(f"Column {name!r} is in a one-hot group, but holds more than 0 and 1.")
     return Schema(
-        tuple(
-            _column(
-                cells,
-                stated.get(str(name), unstated[0]),
-                changes.get(str(name), unstated[1]),
-                name in constraints.derived,
-            )
-            for name, cells in rows.items()
-        ),
+        tuple(_column(str(name), cells, description) for name, cells in rows.items()),
         tuple(map(Expression, constraints.rules)),
         {name: Expression(formula) for name, formula in constraints.derived.items()},
         tuple(constraints.one_hot),
     )
 
 
-def _column(
-    cells: pd.Series, stated: ColumnSection, change: ChangeSection, derived: bool
-) -> Column:
+def _column(name: str, cells: pd.Series, description: Description) -> Column:
+    stated = description.columns.get(name, ColumnSection())
+    change = (description.changes or {}).get(name, ChangeSection())
     category = stated.kind == "category" or stated.levels is not None
     inferred = Column.infer(cells, category=category, special=stated.special)
     if stated.kind in ("integer", "real") and not inferred.numeric:
-        raise InputError(f"Column {cells.name!r} is described as a number, but holds text.")
+        raise InputError(f"Column {name!r} is described as a number, but holds text.")
     overrides = stated.model_dump(exclude_none=True, exclude={"special"})
     if not inferred.numeric:
         given = stated.model_dump(exclude_defaults=True) | change.model_dump(exclude_none=True)
         if wrong := [k for k in _FOR_AMOUNTS if given.get(k) not in (None, "both")]:
-            raise InputError(f"Column {cells.name!r} is a category, so it takes no {wrong[0]}.")
+            raise InputError(f"Column {name!r} is a category, so it takes no {wrong[0]}.")
         overrides["levels"] = _levels(inferred, stated.levels or ())
     elif change.levels is not None:
-        raise InputError(f'To give {cells.name!r} levels, describe it as kind = "category".')
+        raise InputError(f'To give {name!r} levels, describe it as kind = "category".')
     else:
         # What an attacker is said to reach is valid, even if no row has gone so far. So is whatever
         # a formula then gives, unless it is negative and no real row's is.
         reach = [end for end in (change.low, change.high, stated.low) if end is not None]
-        reach += [0.0 if inferred.low >= 0 else -np.inf, np.inf] if derived else []
+        if name in description.constraints.derived:
+            reach += [0.0 if inferred.low >= 0 else -np.inf, np.inf]
         inferred = inferred.reaching(reach)
     if inferred.kind == "integer" and stated.kind == "real":
         overrides.setdefault("decimals", None)
@@ -102,7 +96,7 @@ def _column(
         overrides["kind"] = "real"
     column = replace(inferred, **overrides)
     if column.skewed and not (column.low >= 0 and np.all(np.array(column.special) >= 0)):
-        raise InputError(f"Column {cells.name!r} can be negative, so it cannot be marked skewed.")
+        raise InputError(f"Column {name!r} can be negative, so it cannot be marked skewed.")
     return column
 
 
@@ -148,10 +142,3 @@ def disagreements(description: Description, schema: Schema, rows: pd.DataFrame) 
                 raise InputError(note)
             notes.append(note)
     return notes
-
-
-def _threat(description: Description, schema: Schema) -> Threat:
-    if description.changes is None:
-        return Threat.everything(schema)
-    stated = description.changes.items()
-    return Threat({name: Change(**change.model_dump(exclude_none=True)) for name, change in stated})

@@ -10,7 +10,7 @@ import pytest
 import xlwt
 
 import redtab as rt
-from redtab.domains.builtin import dataset, download, registry
+from redtab.domains.builtin import dataset, registry
 from redtab.domains.builtin.credit_simulator import simulate_customers
 from redtab.domains.builtin.flows_simulator import simulate_flows
 
@@ -20,7 +20,7 @@ XLS = "default of credit card clients.xls"
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """An empty cache, and no REDTAB_DATA."""
-    for module in (dataset, download):
+    for module in (dataset, registry):
         monkeypatch.setattr(module, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.delenv("REDTAB_DATA", raising=False)
     return tmp_path / "cache"

@@ -1,7 +1,5 @@
 """The UCI credit-default data, split as in the credit lesson."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -10,7 +8,6 @@ from redtab.core.arrays import Ints, Mask
 from redtab.core.errors import InputError, require_known
 from redtab.domains.builtin.credit_simulator import TARGET, simulate_customers
 from redtab.domains.builtin.dataset import DataFile, Dataset, Parts, description_beside
-from redtab.domains.reading.table import read_table
 
 _DESCRIPTION = description_beside(__file__)
 
@@ -29,16 +26,12 @@ def credit_lesson_draw(customers: pd.DataFrame) -> tuple[Ints, Mask]:
     return victims, generator.rand(len(customers)) < 0.7
 
 
-def _split(customers: pd.DataFrame) -> Parts:
+def _parts(customers: pd.DataFrame) -> Parts:
+    spellings = ("default payment next month", "default.payment.next.month")
+    customers = customers.rename(columns=dict.fromkeys(spellings, TARGET))
+    require_known("column of the credit data", [TARGET, *_DESCRIPTION.columns], customers.columns)
     _, in_training = credit_lesson_draw(customers)
     return customers[in_training], customers[~in_training]
-
-
-def _read(paths: list[Path]) -> Parts:
-    spellings = ("default payment next month", "default.payment.next.month")
-    customers = read_table(paths[0]).rename(columns=dict.fromkeys(spellings, TARGET))
-    require_known(f"column of {paths[0].name}", [TARGET, *_DESCRIPTION.columns], customers.columns)
-    return _split(customers.reset_index(drop=True))
 
 
 DATASET = Dataset(
@@ -56,7 +49,7 @@ DATASET = Dataset(
             ),
         ),
     ),
-    _read,
+    _parts,
     "random",
-    lambda seed: _split(simulate_customers(seed)),
+    simulate_customers,
 )

@@ -1,6 +1,7 @@
-"""What a built-in domain must supply, and where its files are looked up."""
+"""What a built-in domain must supply, and where its files come from."""
 
 import os
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,9 @@ import pandas as pd
 import platformdirs
 
 from redtab.core.domain import Split
+from redtab.core.errors import InputError, one_line
 from redtab.domains.description import Description
+from redtab.domains.reading.table import read_table
 
 Parts = tuple[pd.DataFrame, pd.DataFrame]
 
@@ -31,16 +34,35 @@ class DataFile:
         paths = (folder / name for folder in folders for name in (*self.copies, self.name))
         return next((path for path in paths if path.is_file()), None)
 
+    def download(self, folder: Path) -> Path:
+        """Nothing else in redtab opens a connection unasked."""
+        import pooch
+
+        pooch.get_logger().setLevel("WARNING")
+        saved_as = "archive.zip" if self.zipped else self.name
+        try:
+            path = pooch.retrieve(self.url, self.sha256, saved_as, folder, progressbar=True)
+            if not self.zipped:
+                return Path(path)
+            with zipfile.ZipFile(path) as archive:
+                return Path(archive.extract(self.name, folder))
+        except (OSError, ValueError) as error:
+            raise InputError(f"Could not download {self.url}. {one_line(error)}") from error
+
 
 @dataclass(frozen=True)
 class Dataset:
-    """`read` turns `files` into training and test rows; `simulate` makes them from a seed."""
+    """`parts` makes training and test rows of the tables in `files`, or of a simulated one."""
 
     description: Description
     files: tuple[DataFile, ...]
-    read: Callable[[list[Path]], Parts]
+    parts: Callable[..., Parts]
     split: Split
-    simulate: Callable[[int], Parts] | None = None
+    simulate: Callable[[int], pd.DataFrame] | None = None
+
+    def read(self, paths: list[Path]) -> Parts:
+        tables = (read_table(path, self.description.data.names) for path in paths)
+        return self.parts(*(table.reset_index(drop=True) for table in tables))
 
 
 def cache_folder() -> Path:
