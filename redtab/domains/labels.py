@@ -9,6 +9,8 @@ from redtab.core.spelling import Levels
 from redtab.domains.reading.cells import listing
 
 MAX_LABELS = 200
+# The command line gives text, a log may hold "1", and a file may write True where its owner says 1.
+_BITS = {"0": 0, "false": 0, "1": 1, "true": 1}
 
 
 def find_positive(labels: pd.Series, positive: Any) -> Any:
@@ -22,24 +24,18 @@ def find_positive(labels: pd.Series, positive: Any) -> Any:
         raise InputError(f"The target {labels.name!r} is empty in every row.")
     if len(values) < 2:
         raise InputError(f"The target {labels.name!r} holds one class only: {listing(values)}.")
+    by_bit = {_bit(value): value for value in values}
+    if len(values) == 2 and by_bit.keys() == {0, 1}:
+        positive = by_bit.get(1 if positive is None else _bit(positive), positive)
     if positive is None:
-        if set(values) != {0, 1}:
-            raise InputError(
-                f"Which value of {labels.name!r} is the adverse one: {listing(values)}? "
-                "Say so with --positive (positive= in Python)."
-            )
-        positive = 1
-    if set(values) == {0, 1}:
-        # The command line gives text, and a file may write True where its owner says 1.
-        positive = {"1": 1, "true": 1, "0": 0, "false": 0}.get(str(positive).lower(), positive)
+        raise InputError(
+            f"Which value of {labels.name!r} is the adverse one: {listing(values)}? "
+            "Say so with --positive (positive= in Python)."
+        )
     if (code := Levels(values).code(positive)) < 0:
         raise unknown(f"value of {labels.name}", positive, values)
     return values[code]
 
 
-def negated(labels: pd.Series, positive: Any) -> Any:
-    """For a `positive` such as "not normal", the one label that is harmless; else None."""
-    text = str(positive)
-    if text.lower().startswith("not ") and Levels(labels.unique().tolist()).code(text) < 0:
-        return find_positive(labels, text[4:])
-    return None
+def _bit(label: Any) -> int | None:
+    return _BITS.get(str(label).strip().lower().removesuffix(".0"))

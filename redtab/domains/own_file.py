@@ -17,7 +17,7 @@ from redtab.core.spelling import Levels, match_names
 from redtab.domains.assembly import assemble, disagreements
 from redtab.domains.description import Description
 from redtab.domains.inference import not_features, one_hot_groups
-from redtab.domains.labels import find_positive, negated
+from redtab.domains.labels import find_positive
 from redtab.domains.reading.cells import listing
 from redtab.domains.reading.sheet import left_out
 from redtab.domains.reading.table import read_table
@@ -154,32 +154,28 @@ def _read(stated: Description, notes: list[str]) -> tuple[pd.DataFrame, np.ndarr
     options = stated.file.model_dump(exclude={"path", "test"})
     text = [n for n, c in stated.columns.items() if c.levels and {*map(type, c.levels)} == {str}]
 
-    def read(path: Path, like: pd.DataFrame | None = None) -> pd.DataFrame:
+    def read(path: Path, names: Iterable[str]) -> pd.DataFrame:
         frame = read_table(path, stated.data.names, text=text, **options)
-        names = stated.columns_named if like is None else list(like.columns)
-        spelling = {
-            old: new for new, old in match_names(names, frame.columns).items() if old != new
-        }
+        matched = match_names(list(names), frame.columns)
+        spelling = {old: new for new, old in matched.items() if old != new}
         frame.attrs["notes"] += [f"Took {old!r} as {new!r}." for old, new in spelling.items()]
         if types := frame.attrs.get("types"):
             frame.attrs["types"] = {spelling.get(name, name): types[name] for name in types}
         return frame.rename(columns=spelling) if spelling else frame
 
-    frames = [read(paths[0])]
-    if paths[1:] and (scores := stated.data.scores) and scores not in frames[0]:
+    frames, scores = [read(paths[0], stated.columns_named)], stated.data.scores
+    if paths[1:] and scores and scores not in frames[0]:
         frames[0][scores] = np.nan  # Production has scored the test rows alone.
     require_known("column", stated.columns_named, frames[0].columns)
-    if len(paths) > 1:
-        frames.append(read(paths[1], frames[0]))
-        shared = [name for name in frames[0].columns if name in frames[1].columns]
-        needed = [
-            n for n in frames[0].columns if n not in (*stated.data.ignore, stated.data.scores)
-        ]
+    if paths[1:]:
+        frames.append(read(paths[1], frames[0].columns))
+        shared = frames[0].columns.intersection(frames[1].columns)
+        needed = frames[0].columns.difference([*stated.data.ignore, scores], sort=False)
         require_known(f"column of {paths[1].name}", needed, frames[1].columns)
         # A column of codes may look like numbers in only one of the files.
         if mixed := [name for name in shared if len({_holds(f[name]) for f in frames} - {""}) > 1]:
             text += mixed
-            frames = [read(paths[0]), read(paths[1], frames[0])]
+            frames = [read(paths[0], stated.columns_named), read(paths[1], frames[0].columns)]
         for name in (name for name in shared if _holds(frames[0][name]) == "text"):
             levels = Levels(frames[0][name].dropna().unique().tolist())
             seen = frames[1][name].dropna().unique().tolist()
@@ -203,19 +199,19 @@ def _holds(cells: pd.Series) -> str:
 def _settle_positive(stated: Description, rows: pd.DataFrame, notes: list[str]) -> Description:
     """The description with the positive label as the data has it. May add a column to `rows`."""
     target, given = str(stated.data.target), stated.data.positive
-    labels = rows[target]
-    if (harmless := negated(labels, given)) is not None:
+    labels, text = rows[target], str(given)
+    if text.lower().startswith("not ") and Levels(labels.unique().tolist()).code(text) < 0:
+        harmless = find_positive(labels, text[4:])
         positive, family = f"not {harmless}", f"{target} as written"
         rows[family] = labels
         rows[target] = np.where(equals(labels, harmless), str(harmless), positive)
         notes.append(f"Every value of {target!r} but {harmless!r} counts as positive.")
-        role = (
-            {"ignore": [*stated.data.ignore, family]} if stated.data.family else {"family": family}
-        )
+        ignore = [*stated.data.ignore, family]
+        role = {"ignore": ignore} if stated.data.family else {"family": family}
         return stated.updated("data", positive=positive, **role)
     positive = find_positive(labels, given)
     if given is None:
         notes.append(f"{target} = {positive} is taken as the adverse outcome.")
-    if len(others := labels[~equals(labels, positive)].unique().tolist()) > 1:
-        notes.append(f"{target} = {positive} is set against all of {listing(others)}.")
+    if (others := labels.nunique() - 1) > 1:
+        notes.append(f"{target} = {positive} is set against all {others} other values.")
     return stated.updated("data", positive=positive)

@@ -1,5 +1,6 @@
 """From a user's file and description to a domain."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,30 @@ def test_the_positive_value_is_asked_for(bad, good, load):
     with pytest.raises(rt.InputError, match="--positive"):
         rt.domains.from_frames(rows, rows, target="status")
     assert load(rows=rows, positive=str(bad)).positive == bad
+
+
+@pytest.mark.parametrize(
+    ("bad", "good"), [("1", "0"), ("TRUE", "false"), (1.0, 0.0), (True, False)]
+)
+@pytest.mark.parametrize("given", [None, 1, "1", "true"])
+def test_one_among_zero_and_one_goes_without_saying_in_any_spelling(bad, good, given):
+    rows = pd.DataFrame({"a": range(9), "y": [bad, good, good] * 3})
+    assert rt.domains.from_frames(rows, rows, target="y", positive=given).positive == bad
+    assert rt.domains.from_frames(rows, rows, target="y", positive=0).positive == good
+
+
+def test_no_note_quotes_a_cell(load):
+    rows = loans().assign(
+        status=["bad", "good"] * 149 + ["SECRET one", "SECRET two"],
+        city=[" Secret ", "SECRET", "other"] * 100,
+        income=["$7,654,321", "$1,234", "?"] * 100,
+        email=[f"secret{n}@example.org" for n in range(300)],
+    )
+    spec = '[columns]\nincome = { low = 2000 }\ncity = { levels = ["other"] }'
+    notes = " ".join(load(spec, rows).notes)
+    for told in ("3 other", "currency", "'email'", "100 of 300 rows", "more levels"):
+        assert told in notes
+    assert not re.search(r"secret|7\W?654|1\W?234", notes, re.IGNORECASE)
 
 
 def test_everything_but_one_label_can_be_positive(load):

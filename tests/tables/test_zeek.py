@@ -62,3 +62,10 @@ def test_a_dns_log_becomes_a_domain(test, tmp_path):
     assert domain.features == ["TTLs", "user"]
     assert set(domain.schema["TTLs"].levels) == {row[1] for row in rows}
     assert set(domain.schema["user"].levels) == {"007", "7"}
+
+
+def test_a_string_label_of_zeros_and_ones_needs_no_positive(tmp_path):
+    rows = [[n % 7, int(n % 3 == 0)] for n in range(90)]
+    (path := tmp_path / "conn.log").write_text(log({"bytes": "count", "label": "string"}, rows))
+    domain = rt.domains.from_file(path, target="label")
+    assert (domain.positive, domain.labels(domain.train).sum()) == ("1", 21)
