@@ -80,7 +80,7 @@ def prepare(victim: Any, domain: Domain, quick: bool, seed: int, scores: Any = N
         return Subject(victim, sample(domain := _for_own_model(domain)), domain)
     score, domain = models.vet(victim, domain)
     if scores is not None:
-        from redtab.models.production import require_reproduced
+        from redtab.models.vetting import require_reproduced
 
         domain = domain.noting(require_reproduced(score, domain, scores))
     domain, other = _for_users_model(score, domain)

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 
 from redtab.core.errors import NotApplicable
-from redtab.models.families import has_own_code
+from redtab.models.families import family_of, has_own_code
 
 _ORDERED_STEPS = (
     preprocessing.Binarizer,
@@ -56,8 +56,8 @@ def trace(step: Any, sources: Sequence[Origin]) -> list[Origin]:
         repeated = zip(sources, widths, strict=True)
         return [source._replace(ordered=False) for source, n in repeated for _ in range(n)]
 
-    if hasattr(step, "redtab_lineage"):
-        own = [(sources[position], kept) for position, kept in step.redtab_lineage()]
+    if (declared := family_of(step).lineage()) is not None:
+        own = [(sources[position], kept) for position, kept in declared]
         return [source._replace(ordered=kept and source.ordered) for source, kept in own]
     if is_a(pipeline.Pipeline):
         for _, part in step.steps:

@@ -20,7 +20,7 @@ from redtab.models.families.generic import Generic, quietly
 from redtab.models.families.scikit_learn import FORESTS
 from redtab.models.thresholds import observed_threshold, recorded_threshold
 from redtab.models.victims import Victim
-from redtab.models.wrappers import THRESHOLD_CLASSIFIERS, unwrap
+from redtab.models.wrappers import THRESHOLD_CLASSIFIERS, through, unwrap
 
 # Set on models that redtab fits for itself, whose coding of the classes it therefore knows.
 POSITIVE_INDEX = "redtab_positive_index_"
@@ -43,17 +43,19 @@ class Scorer:
     @checked
     def __init__(self, model: Any, data: Domain | pd.DataFrame) -> None:
         self.model, self._data = model, data
-        wrappers, _, learner = unwrap(model)
+        wrappers, steps, learner = unwrap(model)
         self.family = family_of(learner)
         self._trusted = type(model).__module__.partition(".")[0] in libraries()
         # A wrapper, or a user's subclass of a library's model, may score in a way of its own.
         direct = not wrappers and (self._trusted or not self.family.library)
-        outer = self.family if direct else Generic(model)
+        if not (isinstance(self.family, Generic) or self.family.takes_codes):
+            direct |= not hasattr(model, "predict_proba")
+        outer, self._steps = (self.family, steps) if direct else (Generic(model), [])
         self.notes = [] if isinstance(self.family, Generic) else list(self.family.check())
         self.adapter = InputAdapter(model, data)
         self.columns: list[str] = self.adapter.columns
         self.notes += self.adapter.notes + (outer.check() if isinstance(outer, Generic) else [])
-        self._predict = outer.score
+        self._score = outer.score
         self._input = self.adapter.matrix if outer.takes_codes else self.adapter.prepare
         classes = outer.classes()
         if isinstance(classes, list) and any(np.ndim(name) for name in classes):
@@ -178,14 +180,17 @@ class Scorer:
         answer = self._answer(rows)
         return answer if answer.ndim == 2 else np.column_stack([1 - answer, answer])
 
+    def _predict(self, rows: pd.DataFrame) -> Any:
+        return self._score(through(self._steps, self._input(rows)))
+
     def _answer(self, rows: pd.DataFrame) -> Floats:
         """The checked answer: a column a class, or a vector for the second of two classes."""
         try:
-            given = self._predict(self._input(rows))
+            given = self._predict(rows)
             if isinstance(given, pd.Series | pd.DataFrame) and is_shuffled(rows.index, given.index):
                 # The model may have sorted the rows or renumbered them. Plain numbers tell which.
                 numbered = rows.reset_index(drop=True)
-                given = in_order_of(numbered.index, self._predict(self._input(numbered)))
+                given = in_order_of(numbered.index, self._predict(numbered))
             answer = np.array(given, dtype=np.float64)
         except RedtabError:
             raise

@@ -20,7 +20,7 @@ from redtab.models.families.base import no_exact_search
 from redtab.models.lineage import Origin, trace
 from redtab.models.scoring import Scorer
 from redtab.models.thresholds import DECIDING
-from redtab.models.wrappers import unwrap
+from redtab.models.wrappers import through, unwrap
 from redtab.solver.ensemble import Ensemble, Linear
 
 _LIBRARY_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -48,6 +48,7 @@ def open_model(model: Scorer, rows: pd.DataFrame) -> WhiteBox:
     wrappers, steps, learner = unwrap(model.model)
     # The model may have been fitted again since it was wrapped.
     family = type(model.family)(learner)
+    own_step = family.preprocessor
     if not family.opens or (family.library and has_own_code(learner, *DECIDING)):
         raise no_exact_search(learner)
     for wrapper in wrappers:
@@ -62,17 +63,15 @@ def open_model(model: Scorer, rows: pd.DataFrame) -> WhiteBox:
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("ignore")
-                for step in [*steps, family.preprocessor] if family.preprocessor else steps:
-                    table = step.transform(table)
+                return through([*steps, own_step] if own_step else steps, table)
         except Exception as error:
             raise NotApplicable(f"The model refuses a valid record. {withheld(error)}") from error
-        return table
 
     try:
         sources = [Origin(position) for position in model.adapter.layout()]
         for step in steps:
             sources = trace(step, sources)
-        moved = trace(family.preprocessor, [Origin(position) for position in range(len(sources))])
+        moved = trace(own_step, [Origin(position) for position in range(len(sources))])
         sources = [
             sources[at]._replace(ordered=kept and sources[at].ordered) for at, kept, _ in moved
         ]

@@ -32,3 +32,10 @@ def unwrap(model: Any) -> Parts:
         return Parts([], [], model)
     wrappers, later, learner = unwrap(inner)
     return Parts([model, *wrappers], steps + later, learner)
+
+
+def through(steps: list[Any], table: Any) -> Any:
+    """What fitted `steps` make of `table`."""
+    for step in steps:
+        table = step.transform(table)
+    return table

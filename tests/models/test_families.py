@@ -12,6 +12,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import redtab as rt
@@ -154,6 +157,40 @@ def test_weights_get_proofs():
     model = Formula(
         lambda a, b: expit(a - b / 3 - 3.1), lambda: rt.models.Linear([1, -1 / 3], -3.1)
     )
+    assert_proved(model, domain, rows)
+
+
+def test_a_family_may_be_a_step_or_the_end_of_a_pipeline():
+    class Bins(TransformerMixin, BaseEstimator):
+        def fit(self, rows, labels=None):
+            self.feature_names_in_ = np.array(rows.columns)
+            return self
+
+        def transform(self, rows):
+            return rows.to_numpy()[:, ::-1] // 2
+
+    @rt.models.register
+    class Binning(rt.models.Family):
+        kinds = (Bins,)
+
+        def lineage(self):
+            return [(1, True), (0, True)]
+
+    @rt.models.register
+    class Ridges(rt.models.Family):
+        kinds = (Ridge,)
+
+        def score(self, table):
+            return expit(self.model.predict(table))
+
+        def open(self):
+            return rt.models.Linear(self.model.coef_, self.model.intercept_)
+
+    _, domain, rows = problem("tree", 0)
+    model = make_pipeline(Bins(), Ridge())
+    model.fit(domain.train[["count", "status"]], 2 * domain.train["bad"] - 1)
+    expected = expit(model.predict(rows[["count", "status"]]))
+    np.testing.assert_array_equal(rt.models.scorer(model, domain)(rows), expected)
     assert_proved(model, domain, rows)
 
 

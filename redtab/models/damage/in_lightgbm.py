@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from redtab.models.damage.rules import agree, inside, require, spans
+from redtab.models.damage import agree, inside, require, spans
 from redtab.solver.ensemble import check_links, damaged, join
 
 CATEGORY = 1

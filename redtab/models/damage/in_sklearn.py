@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import NeighborsBase
 
-from redtab.models.damage.rules import agree, inside, require, spans
+from redtab.models.damage import agree, inside, require, spans
 from redtab.models.families.base import is_a
 from redtab.models.families.scikit_learn import histogram_left
 from redtab.solver.ensemble import check_links

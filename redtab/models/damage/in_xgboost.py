@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from redtab.core.errors import ModelError
-from redtab.models.damage.rules import agree, inside, require, spans
+from redtab.models.damage import agree, inside, require, spans
 from redtab.models.damage.ubjson import Ubjson
 from redtab.solver.ensemble import check_links, join, layout
 

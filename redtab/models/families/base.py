@@ -92,6 +92,10 @@ class Family:
         """The form for one class on a dense or sparse table, and whether it scores the rest."""
         return self.open(), positive == 0
 
+    def lineage(self) -> list[tuple[int, bool]] | None:
+        """For a pipeline's step: the input behind each output, and whether it keeps its order."""
+        return self.model.redtab_lineage() if hasattr(self.model, "redtab_lineage") else None
+
     @property
     def opens(self) -> bool:
         return type(self).open is not Family.open or type(self).open_for is not Family.open_for
