@@ -15,7 +15,7 @@ from scipy import sparse
 
 from redtab.core.arrays import Floats, as_floats
 from redtab.core.errors import ModelError, NotApplicable, RedtabError, one_line, withheld
-from redtab.models.families import has_own_code
+from redtab.models.families import family_of, has_own_code
 from redtab.models.families.base import no_exact_search
 from redtab.models.lineage import Origin, trace
 from redtab.models.scoring import Scorer
@@ -46,8 +46,7 @@ class WhiteBox:
 def open_model(model: Scorer, rows: pd.DataFrame) -> WhiteBox:
     """Read `model`, or raise `NotApplicable`. Callers must check the result against its scores."""
     wrappers, steps, learner = unwrap(model.model)
-    # The model may have been fitted again since it was wrapped.
-    family = type(model.family)(learner)
+    family = family_of(learner)  # The model may have been fitted again since it was wrapped.
     own_step = family.preprocessor
     if not family.opens or (family.library and has_own_code(learner, *DECIDING)):
         raise no_exact_search(learner)

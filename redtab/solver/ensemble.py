@@ -98,7 +98,8 @@ class Ensemble:
             object.__setattr__(self, "nodes", _pack(trees))
             if not (np.isfinite(self.base) and 0 < self.divisor < np.inf and 0 < self.epsilon < 1):
                 raise damaged("its intercept, its divisor or its precision is not a number")
-            if max([self.nodes.feature.max(), *self.missing]) >= operator.index(self.width):
+            strays = [feature for feature in self.missing if feature not in range(self.width)]
+            if self.nodes.feature.max() >= operator.index(self.width) or strays:
                 raise damaged("a split uses a column that the model does not have")
 
     @cached_property

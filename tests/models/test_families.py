@@ -208,7 +208,7 @@ def stump(width=2, options=(), **changes):
         *(stump(options={name: np.nan}) for name in ("base", "divisor", "epsilon")),
         stump(threshold=[np.nan, 0, 0]),
         stump(right=[2, -1]),
-        stump(options={"missing": {5: (0, 0)}}),
+        *(stump(options={"missing": {at: (0, 0)}}) for at in (5, -9)),
         stump(width=2.5),
         lambda: rt.models.Ensemble([], 2),
         lambda: rt.models.Ensemble([STUMP], 2),

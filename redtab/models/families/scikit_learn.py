@@ -40,7 +40,8 @@ class LinearModel(Classifier):
         model = self.model
         if len(model.classes_) != 2 or getattr(model, "loss", None) == "modified_huber":
             raise NotApplicable("The linear model's score is not the sigmoid of one weighted sum.")
-        return Linear(np.ravel(model.coef_), float(np.ravel(model.intercept_)[0]))
+        weights = np.asarray(model.coef_, dtype=np.float64).ravel()
+        return Linear(weights, float(np.ravel(model.intercept_)[0]))
 
 
 @register
