@@ -82,7 +82,7 @@ def audit(
         memo=context.memo,
         starting=lambda job: tell(job.check),
     )
-    findings = [_finding(runner, *plan) for plan in plans]
+    findings = [_finding(runner, context, *plan) for plan in plans]
     results = list(zip(chosen.values(), findings, strict=True))
     gaps = [f"{finding.title}: {finding.summary}" for finding in findings if not finding.tested]
     gaps += [f"{c.title}: not asked for." for name, c in all_checks().items() if name not in chosen]
@@ -113,41 +113,39 @@ def _plan(check: Check, context: Context) -> tuple[list[Job], range]:
     return doses, context.seeds[: None if check.retrains and not check.run else 1]
 
 
-def _finding(runner: Runner, jobs: list[Job], seeds: range) -> Finding:
-    check, result = runner.checks[jobs[0].check], runner.results[jobs[0]]
-    finding = runner.finding(jobs[0], seeds)
+def _finding(runner: Runner, context: Context, jobs: list[Job], seeds: range) -> Finding:
+    check, finding = runner.checks[jobs[0].check], runner.finding(jobs[0], seeds)
     if finding.tested and not check.run:
-        points = {job: runner.finding(job, seeds).estimate for job in sorted(jobs)}
         facts = list(runner.trials(jobs[0], seeds)[0][0].facts)
         lines: list[Any] = [(0.0, *[None] * len(facts), finding.control)] * check.retrains
-        for job, estimate in points.items():
-            if estimate is not None:
+        for job in sorted(jobs):
+            if estimate := runner.finding(job, seeds).estimate:
                 own = runner.trials(job, seeds)[0][0].facts
                 lines.append((job.dose, *(plain(own.get(name)) for name in facts), estimate))
         header = (check.unit, *(name.replace("_", " ") for name in facts), "result")
-        curve = Series.of(
-            check.measure, *zip(*((line[0], line[-1]) for line in lines), strict=True)
-        )
+        curve = Series.of("", (line[0] for line in lines), (line[-1] for line in lines))
         chart = Chart("line", check.measure, check.unit, "share", [curve], y_range=(0, 1))
-        repeats = [f"Each point is the mean of {len(seeds)} retrainings."] * check.retrains
-        finding = replace(
-            finding,
-            charts=(*finding.charts, *[chart] * (len(lines) > 1)),
-            evidence=(*finding.evidence, Table("Each dose", header, tuple(lines))),
-            notes=(*finding.notes, *repeats),
-        )
-    finding = replace(finding, notes=(*finding.notes, *result.notes))
-    if not result.stand_in or finding.status == "error":
+        evidence = (*finding.evidence, Table("Each dose", header, tuple(lines)))
+        charts = (*finding.charts, *[chart] * (len(lines) > 1))
+        finding = replace(finding, charts=charts, evidence=evidence)
+    if not check.retrains or finding.status == "error" or not context.has_skill:
         return finding
     if not finding.tested:
-        return replace(finding, in_scope=False)
+        return replace(finding, in_scope=finding.in_scope and not context.stand_in_reason)
+    notes = [*finding.notes, f"Each copy is fitted on {len(context.training.train):,} clean rows."]
+    if not check.run:
+        notes.append(f"Each point is the mean of {len(seeds)} retrainings.")
+    if context.matched is not context.training:
+        notes.append("The copies' threshold makes them flag as many rows as the model.")
+    if not context.stand_in_reason:
+        return replace(finding, notes=tuple(notes))
     return replace(
         finding,
         status="not applicable",
         severity="none",
         in_scope=False,
-        summary=f"{result.stand_in} The figures are a stand-in's, for context only.",
-        notes=(f"XGBoost stands in for the model. {finding.summary}", *finding.notes),
+        summary=f"{context.stand_in_reason} The figures are a stand-in's, for context only.",
+        notes=(f"XGBoost stands in for the model. {finding.summary}", *notes),
     )
 
 

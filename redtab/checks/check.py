@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,14 @@ from redtab.checks import suite
 from redtab.checks.context import Context
 from redtab.checks.frameworks import REFERENCES
 from redtab.core.arguments import one_or_many
-from redtab.core.errors import InputError, NotApplicable, require_known
+from redtab.core.errors import (
+    InputError,
+    ModelError,
+    NotApplicable,
+    NotGiven,
+    require_known,
+    withheld,
+)
 from redtab.core.estimates import Estimate, gain, pooled, rate
 from redtab.core.exhibits import Chart, Table
 from redtab.core.finding import Finding, Severity, Status
@@ -113,6 +120,31 @@ class Check:
 
     def graded_dose(self, context: Context) -> float:
         return float(self.dose(context) if callable(self.dose) else self.dose)
+
+    def attempt(self, context: Context, dose: float) -> Trial | Outcome | Finding:
+        """Ask the question once. If that fails, a finding says why."""
+        try:
+            if self.retrains and (self.run or not dose):
+                context.require_skill()
+            if self.run or not self.trial:
+                return self.run(context)  # type: ignore[misc]
+            trial = self.trial(context, dose)
+            if trial.control is None and not self.retrains:
+                raise InputError("A trial needs a control, unless its check retrains.")
+            control = None if trial.control is None else np.asarray(trial.control)
+            return replace(trial, hits=np.asarray(trial.hits), control=control)
+        except Exception as error:
+            return self.failure(error, context.seed)
+
+    def failure(self, error: Exception, seed: int) -> Finding:
+        """The finding of a check that does not apply, or that broke."""
+        if isinstance(error, NotApplicable):
+            finding = Finding(self.name, self.title, "not applicable", str(error), seed)
+            return replace(finding, in_scope=not isinstance(error, NotGiven))
+        # A library's message may quote a record.
+        why = withheld(error, "The model" if isinstance(error, ModelError) else "It")
+        summary = f"The check broke, so nothing is known. {why}"
+        return Finding(self.name, self.title, "error", summary, seed)
 
     def outcome(self, dose: float, trials: Sequence[Trial], controls: Sequence[Any]) -> Outcome:
         """From each seed's hits and control, row by row, to estimates with their intervals."""

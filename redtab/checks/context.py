@@ -6,8 +6,9 @@ Learners load on first use, so that a comparison whose results are all stored en
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ import scipy
 
 from redtab import models
 from redtab.checks.defending import DEFENSES, NO_DEFENSE
-from redtab.checks.preparation import Subject, split_for_copies
+from redtab.checks.preparation import Subject
 from redtab.checks.redaction import Redactor
 from redtab.core.decision import Decision
 from redtab.core.domain import Domain
@@ -23,6 +24,8 @@ from redtab.core.errors import NotApplicable, NotGiven, RedtabError
 from redtab.core.exhibits import Table
 from redtab.core.fingerprint import fingerprint
 from redtab.core.ranks import auc
+from redtab.domains.description import SplitSection
+from redtab.domains.splitting import choose_test_rows
 
 EXAMPLE_ROWS = 10
 STAND_IN = "xgboost"
@@ -31,6 +34,11 @@ _QUICK_TREES = 20
 # A model is far above its twin if it surely avoids this share of the twin's errors of ranking.
 _SUSPECT_SHARE, _LEAST_LEAD = 0.2, 0.01
 _Value = TypeVar("_Value")
+
+
+def _once_a_run(method: Callable[[Context], _Value]) -> _Value:
+    """A property that is worked out once, with the run's first seed and no defense."""
+    return cast(_Value, property(lambda self: self.first.once(method, lambda: method(self.first))))
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class Context:
     def model(self) -> models.Scorer:
         """The model: the user's own, unless it is a victim to train or the defense retrains it."""
         if isinstance(self.learner, str) or DEFENSES[self.defense].retrains:
+            self.domain.require_training()
             return self.once("model", lambda: models.scorer(self.twin, self.domain))
         model: models.Scorer = self.learner
         return model
@@ -101,26 +110,23 @@ class Context:
         access = "label" if defense.hides_scores else access
         return models.Oracle(self.model, self.domain, access=access, guards=defense.guards(self))
 
-    @property
+    @_once_a_run
     def training(self) -> Domain:
-        """The rows on which copies of the model are fitted and tested."""
-        if len(self.domain.train):
-            return self.subject.domain
-        return self.subject.other_split or self.first.once(
-            "split", lambda: split_for_copies(self.domain, self.seeds[0])
-        )
+        """The rows on which copies of the model are fitted and tested: its own, or a split."""
+        domain, rows = self.subject.domain, self.domain.test
+        if len(domain.train) or self.subject.other_split:
+            return self.subject.other_split or domain
+        test = choose_test_rows(rows, domain.labels(rows), SplitSection(), self.seed)[0]
+        return domain.with_test(rows[test]).with_train(rows[~test])
 
     def retrain(self, domain: Domain, seed: int | None = None) -> Any:
         """A fresh model of this kind, or else its stand-in, fitted on `domain` with the defense."""
-        context, defense = (
-            self if seed is None else replace(self, seed=seed),
-            DEFENSES[self.defense],
-        )
-        if (flag := defense.flag) is not None:
+        context = self if seed is None else replace(self, seed=seed)
+        if (flag := DEFENSES[self.defense].flag) is not None:
             key = (self.defense, context.seed, fingerprint(domain.train))
             flagged = self.once(key, lambda: flag(context, domain)["flagged"], shared=True)
             domain = domain.without(flagged)
-        return defense.fit(context, domain)
+        return DEFENSES[self.defense].fit(context, domain)
 
     def train(self, victim: Any, domain: Domain) -> Any:
         """`models.train` with this run's seed and settings."""
@@ -145,62 +151,50 @@ class Context:
             raise NotGiven(self.stand_in_reason)
         return STAND_IN if self.stand_in_reason else self.learner
 
-    @property
+    @_once_a_run
     def stand_in_reason(self) -> str:
         """Why the model cannot be retrained; empty if it can."""
-        first = self.first
+        try:
+            if not isinstance(self.learner, str):
+                self.once("twin", lambda: self.train(self.learner, self.training))
+        except NotApplicable as reason:
+            return str(reason)
+        return ""
 
-        def attempt() -> str:
-            try:
-                first.once("twin", lambda: first.train(self.learner, self.training))
-            except NotApplicable as reason:
-                return str(reason)
-            return ""
-
-        return "" if isinstance(self.learner, str) else first.once("stand-in", attempt)
-
-    @property
+    @_once_a_run
     def matched(self) -> Domain:
         """`training`, with a threshold at which copies flag as many rows as the model does.
 
         No model records its sample weights, so a copy's scores may be on another scale.
         """
-
-        def match() -> Domain:
-            wanted = int(models.assess(self.learner, domain).flagged.sum())
-            twin = models.assess(self.first.twin, domain)
-            if abs(twin.flagged.sum() - wanted) <= wanted / 10:
-                return domain
-            scores, counts = np.unique(twin.scores, return_counts=True)
-            nearest = np.abs(counts[::-1].cumsum()[::-1] - wanted).argmin()
-            between = scores[max(nearest - 1, 0) : nearest + 1].mean().clip(1e-300, 1 - 1e-16)
-            return replace(domain, decision=Decision("threshold", float(between)))
-
         domain = self.training
         if isinstance(self.learner, str) or domain.decision.kind != "threshold":
             return domain
-        return self.first.once("matched", match)
+        own, twin = (models.assess(model, domain) for model in (self.learner, self.twin))
+        if abs(twin.flagged.sum() - (wanted := own.flagged.sum())) <= wanted / 10:
+            return domain
+        scores, counts = np.unique(twin.scores, return_counts=True)
+        nearest = np.abs(counts[::-1].cumsum()[::-1] - wanted).argmin()
+        between = scores[max(nearest - 1, 0) : nearest + 1].mean().clip(1e-300, 1 - 1e-16)
+        return replace(domain, decision=Decision("threshold", float(between)))
 
-    @property
+    @_once_a_run
     def twin_auc(self) -> float | None:
         """The AUC of a twin that never saw the test rows, if the model's own is far above it."""
-
-        def compare() -> float | None:
+        if isinstance(self.learner, str):
+            return None
+        with suppress(RedtabError):
             domain, best = self.training, 0.0
-            scores, positive = self.learner(domain.test), domain.labels(domain.test)
+            own = models.assess(self.learner, domain)
             # The plain models are quick to fit, and clear most models.
             for victim in ("logistic", STAND_IN, None):
                 twin = models.assess(self.train(victim, domain) if victim else self.twin, domain)
-                lead = auc(scores, positive, twin.scores).low
+                lead = auc(own.scores, own.positive, twin.scores).low
                 if lead < max(_LEAST_LEAD, _SUSPECT_SHARE * (1 - twin.auc)):
                     return None
                 best = max(best, twin.auc)
             return best
-
-        try:
-            return None if isinstance(self.learner, str) else self.once("twin AUC", compare)
-        except RedtabError:
-            return None
+        return None
 
     @property
     def has_skill(self) -> bool:
@@ -235,10 +229,9 @@ class Context:
         chosen = np.random.default_rng(self.seeds[0]).permutation(flagged)[:count]
         return self.subject.domain.test.iloc[np.sort(chosen)]
 
-    @property
+    @_once_a_run
     def redactor(self) -> Redactor:
-        show = self.settings.show_values
-        return self.first.once("redactor", lambda: Redactor(self.full_domain, show))
+        return Redactor(self.full_domain, self.settings.show_values)
 
     def changed_cells(
         self, before: pd.DataFrame, after: pd.DataFrame, model: models.Scorer | None = None
@@ -247,6 +240,5 @@ class Context:
 
         The index of every frame holds row numbers. Scores are this model's, unless one is given.
         """
-        return self.redactor.changes(
-            before[:EXAMPLE_ROWS], after[:EXAMPLE_ROWS], model or self.model
-        )
+        before, after = before[:EXAMPLE_ROWS], after[:EXAMPLE_ROWS]
+        return self.redactor.changes(before, after, model or self.model)

@@ -15,8 +15,6 @@ from redtab.core.domain import Domain
 from redtab.core.errors import InputError, require_known
 from redtab.core.ranks import auc
 from redtab.core.threat import Threat
-from redtab.domains.description import SplitSection
-from redtab.domains.splitting import choose_test_rows
 
 # The most training and test rows that checks work on, in a quick run and a full one.
 _ROWS = {True: (4_000, 4_000), False: (30_000, 25_000)}
@@ -77,7 +75,11 @@ def prepare(victim: Any, domain: Domain, quick: bool, seed: int, scores: Any = N
     if isinstance(victim, str):
         if scores is not None:
             raise InputError("Production scores can only be checked against a model of your own.")
-        return Subject(victim, sample(domain := _for_own_model(domain)), domain)
+        if not len(domain.train):
+            raise InputError("There are no training rows to fit a model on. Give a model too.")
+        if (kept := _without_overlap(domain)) is None:
+            raise InputError("Nearly every test row is also a training row. Give held-out rows.")
+        return Subject(victim, sample(kept), kept)
     score, domain = models.vet(victim, domain)
     if scores is not None:
         from redtab.models.vetting import require_reproduced
@@ -86,15 +88,6 @@ def prepare(victim: Any, domain: Domain, quick: bool, seed: int, scores: Any = N
     domain, other = _for_users_model(score, domain)
     known = domain.split == "given" and len(domain.train) > 0
     return Subject(score, sample(domain), domain, known, other and sample(other))
-
-
-def _for_own_model(domain: Domain) -> Domain:
-    """The domain for a model that redtab trains."""
-    if not len(domain.train):
-        raise InputError("There are no training rows to fit a model on. Give a model of your own.")
-    if (kept := _without_overlap(domain)) is None:
-        raise InputError("Nearly every test row is also a training row. Give held-out test rows.")
-    return kept
 
 
 def _for_users_model(model: models.Scorer, domain: Domain) -> tuple[Domain, Domain | None]:
@@ -113,13 +106,6 @@ def _for_users_model(model: models.Scorer, domain: Domain) -> tuple[Domain, Doma
         return _test_rows_alone(kept).noting(note), kept
     note = "The model is taken to have been trained on the training rows, and not on the test rows."
     return kept.noting(note), None
-
-
-def split_for_copies(domain: Domain, seed: int) -> Domain:
-    """A domain without training rows, split at random so that copies of a model can be fitted."""
-    rows = domain.test
-    test = choose_test_rows(rows, domain.labels(rows), SplitSection(), seed)[0]
-    return domain.with_test(rows[test]).with_train(rows[~test])
 
 
 def _test_rows_alone(domain: Domain) -> Domain:
@@ -171,9 +157,7 @@ def _repeated(domain: Domain) -> Mask:
     for column in domain.schema:
         if (expected < _BY_CHANCE).all():
             break
-        shares = pd.Series(column.encode(domain.train[column.name])).value_counts(
-            True, dropna=False
-        )
-        expected *= shares.reindex(column.encode(domain.test[column.name])[rows]).to_numpy()
+        seen, asked = (pd.Series(column.encode(part[column.name])) for part in parts)
+        expected *= seen.value_counts(True, dropna=False).reindex(asked[rows]).to_numpy()
     repeated[rows] = expected < _BY_CHANCE
     return repeated

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import joblib
-import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
@@ -17,11 +16,13 @@ from redtab.checks.context import Context, Settings
 from redtab.checks.preparation import Subject
 from redtab.checks.store import Store, code_version
 from redtab.checks.workers import on_cores, on_dask
-from redtab.core.errors import InputError, ModelError, NotApplicable, NotGiven, withheld
+from redtab.core.errors import InputError
 from redtab.core.estimates import pooled
 from redtab.core.finding import Finding
 
 Subjects = Mapping[str, Subject]
+# What a job gave, or the finding that says why it gave nothing.
+Result = Trial | Outcome | Finding
 
 
 class Job(NamedTuple):
@@ -34,18 +35,6 @@ class Job(NamedTuple):
     dose: float
     seed: int
     explains: bool = False
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a job gave, or the finding that says why it gave nothing.
-
-    `stand_in` says why the model could not be retrained, and `notes` how its copies were made.
-    """
-
-    value: Trial | Outcome | Finding
-    stand_in: str = ""
-    notes: tuple[str, ...] = ()
 
 
 class Runner:
@@ -82,7 +71,7 @@ class Runner:
 
         def unfinished(jobs: Iterable[Job]) -> list[Job]:
             stored = {job: store.get(job) if store else None for job in jobs}
-            self.results |= {job: Result(value) for job, value in stored.items() if value}
+            self.results |= {job: value for job, value in stored.items() if value}
             return [job for job, value in stored.items() if value is None]
 
         batches = defaultdict(list)
@@ -109,14 +98,14 @@ class Runner:
         with tqdm(total=len(wanted), unit="trial", delay=1, disable=silent) as bar:
             for results in finished:
                 for job, result in results.items() if store else ():
-                    store.put(job, result.value)  # type: ignore[union-attr]
+                    store.put(job, result)  # type: ignore[union-attr]
                 self.results |= results
                 self.computed += len(results)
                 bar.update(len(results))
 
     def trials(self, job: Job, seeds: Sequence[int]) -> tuple[list[Any], list[Any]]:
         """What each seed's job gave, and the hits of each seed's control."""
-        values: list[Any] = [self.results[one].value for one in self.repeats(job, seeds)]
+        values: list[Any] = [self.results[one] for one in self.repeats(job, seeds)]
         own, apart = values[: len(seeds)], values[len(seeds) :]
         controls = [getattr(v, "hits", v) for v in apart] or [getattr(v, "control", v) for v in own]
         return own, controls
@@ -134,7 +123,7 @@ class Runner:
                 return check.grade(replace(own[0], found=found, **estimates), job.seed)
             return check.grade(check.outcome(job.dose, own, controls), job.seed)
         except Exception as error:
-            return _failure(check, job.seed, error)
+            return check.failure(error, job.seed)
 
     def _batch(self, job: Job) -> tuple[object, ...]:
         """A batch shares its costly step: a filtered table, a clean model or a search."""
@@ -143,7 +132,7 @@ class Runner:
         return (*shared, job.check, apart) if job.dose else shared
 
     def _lost(self, jobs: list[Job], error: Exception) -> dict[Job, Result]:
-        return {job: Result(_failure(self.checks[job.check], job.seed, error)) for job in jobs}
+        return {job: self.checks[job.check].failure(error, job.seed) for job in jobs}
 
 
 def _work(
@@ -157,48 +146,17 @@ def _work(
     """The result of each job of one batch. A job that fails does not stop the others."""
     if version != code_version():
         raise InputError("A worker has other versions of redtab or its libraries.")
-    memo, results = {} if memo is None else memo, {}
     import redtab.models.training  # noqa: F401  Only the libraries that are loaded can be limited.
 
+    shared = {} if memo is None else memo
     # One thread a worker: the cores are not oversubscribed, and sums keep their order.
     with threadpool_limits(1) if settings.one_thread else nullcontext():
-        for job in jobs:
-            context = Context(
-                subjects[job.victim], settings, job.seed, job.defense, job.explains, memo
+        return {
+            job: checks[job.check].attempt(
+                Context(
+                    subjects[job.victim], settings, job.seed, job.defense, job.explains, shared
+                ),
+                job.dose,
             )
-            results[job] = _attempt(checks[job.check], context, job.dose)
-    return results
-
-
-def _attempt(check: Check, context: Context, dose: float) -> Result:
-    stand_in, notes = "", []
-    try:
-        if check.retrains:
-            if check.run or not dose:
-                context.require_skill()
-            stand_in = context.stand_in_reason
-            if context.matched is not context.training:
-                notes.append("The copies' threshold makes them flag as many rows as the model.")
-            if context.training is not context.domain:
-                notes.append(f"The copies are fitted on {len(context.training.train):,} rows.")
-        value: Any = check.run(context) if check.run else check.trial(context, dose)  # type: ignore[misc]
-        if not check.run:
-            if value.control is None and not check.retrains:
-                raise InputError("A trial needs a control, unless its check retrains.")
-            control = None if value.control is None else np.asarray(value.control)
-            value = replace(value, hits=np.asarray(value.hits), control=control)
-    except Exception as error:
-        value = _failure(check, context.seed, error)
-    return Result(value, stand_in, tuple(notes))
-
-
-def _failure(check: Check, seed: int, error: Exception) -> Finding:
-    if isinstance(error, NotApplicable):
-        in_scope = not isinstance(error, NotGiven)
-        return Finding(
-            check.name, check.title, "not applicable", str(error), seed, in_scope=in_scope
-        )
-    # A library's message may quote a record.
-    why = withheld(error, "The model" if isinstance(error, ModelError) else "It")
-    summary = f"The check broke, so nothing is known. {why}"
-    return Finding(check.name, check.title, "error", summary, seed)
+            for job in jobs
+        }

@@ -47,8 +47,7 @@ class Store:
         settings: Settings,
     ) -> None:
         self.folder, self._keys, built_in = folder, {}, all_checks(None)
-        self._own = {name for name, check in checks.items() if built_in.get(name, check) != check}
-        self._own |= {name for name in checks if name and name not in built_in}
+        self._own = {name for name, check in checks.items() if built_in.get(name) != check}
         run, data = (code_version(), settings.quick, settings.seeds[0]), functools.cache(_data)
         for name, victims in subjects.items():
             for label, subject in victims.items():

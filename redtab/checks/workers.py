@@ -33,8 +33,8 @@ def on_cores(work: Work, tables: Mapping[str, Any], tasks: Tasks, jobs: int) -> 
             yield from pool(joblib.delayed(work)(tables[name], batch) for name, batch in tasks)
     except (BrokenExecutor, PicklingError) as error:
         raise RedtabError(
-            "A worker ran out of memory, or could not be given the model. Any finished trials are "
-            f"stored. Run again with fewer --jobs. ({type(error).__name__})"
+            "A worker ran out of memory, or could not be given the model or the check. Any "
+            f"finished trials are stored. Run again with --jobs 1. {one_line(error)}"
         ) from None
 
 

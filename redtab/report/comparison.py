@@ -47,29 +47,24 @@ class Comparison:
 
     def worst_attacks(self) -> list[str]:
         """For each domain, the attack that gets most positives past an undefended victim."""
-        lines = self._strongest(defended=False)
         return [
-            _leader(f"On {domain}, the worst attack is", _means(own, "attack"))
-            for domain, own in lines[lines["unit"] != _THEFT].groupby("label", sort=False)
+            _leader(f"On {d}, the worst attack is", own, "attack") for d, own in self._domains()
         ]
 
     def copied_victims(self) -> list[str]:
         """For each domain, the victim that is easiest to steal."""
-        lines, answers = self._strongest(defended=False), []
-        for domain, own in lines[lines["unit"] == _THEFT].groupby("label", sort=False):
-            opening = f"On {domain}, the victim that {own['dose'].max():,.0f} queries copy best is"
-            answers.append(_leader(opening, _means(own, "victim")))
-        return answers
+        opening = "On {}, the victim that {:,.0f} queries copy best is"
+        domains = self._domains(extraction=True)
+        return [_leader(opening.format(d, own["dose"].max()), own, "victim") for d, own in domains]
 
     def fragile_victims(self) -> list[str]:
         """For each domain, the victim on which the attacks that all of them met gain most."""
-        answers, lines = [], self._strongest(defended=False)
-        for domain, own in lines[lines["unit"] != _THEFT].groupby("label", sort=False):
+        answers = []
+        for domain, own in self._domains():
             victims = own["victim"].nunique()
             own = own[own.groupby("attack")["victim"].transform("size") == victims]
             if victims > 1 and len(own):
-                opening = f"On {domain}, the most fragile victim is"
-                answers.append(_leader(opening, _means(own, "victim")))
+                answers.append(_leader(f"On {domain}, the most fragile victim is", own, "victim"))
         return answers
 
     def best_defenses(self) -> list[str]:
@@ -176,6 +171,11 @@ class Comparison:
         lines = self._labelled().dropna(subset=["prevented", "price"] if defended else ["effect"])
         return lines[lines["highest"] & ((lines["defense"] != "none") == defended)]
 
+    def _domains(self, extraction: bool = False) -> Any:
+        """Each domain's undefended lines at the highest dose, of extraction or of the rest."""
+        lines = self._strongest(defended=False)
+        return lines[(lines["unit"] == _THEFT) == extraction].groupby("label", sort=False)
+
     def _defenses(self) -> pd.DataFrame:
         rows = []
         lines = self._strongest(defended=True)
@@ -184,16 +184,10 @@ class Comparison:
             verdict = "worth it" if price.value <= FAIR_PRICE else "too dear"
             verdict = verdict if prevented.above_zero else "no clear benefit"
             rows.append((*names, prevented, left, price, verdict))
-        columns = [
-            "defense",
-            "against",
-            "domain",
-            "prevented",
-            "effect left",
-            "AUC lost",
-            "verdict",
-        ]
-        return pd.DataFrame(rows, columns=columns).sort_values(columns[:2], kind="stable")
+        columns = ["defense", "against", "domain", "prevented", "effect left", "AUC lost"]
+        return pd.DataFrame(rows, columns=[*columns, "verdict"]).sort_values(
+            columns[:2], kind="stable"
+        )
 
 
 def _estimates(lines: pd.DataFrame, name: str) -> list[Estimate]:
@@ -206,11 +200,8 @@ def _mean(lines: pd.DataFrame, name: str) -> Estimate:
     return Estimate(value, low, high)
 
 
-def _means(lines: pd.DataFrame, by: str) -> dict[Any, Estimate]:
-    return {name: _mean(own, "effect") for name, own in lines.groupby(by, sort=False)}
-
-
-def _leader(opening: str, effects: dict[Any, Estimate]) -> str:
+def _leader(opening: str, lines: pd.DataFrame, by: str) -> str:
+    effects = {str(name): _mean(own, "effect") for name, own in lines.groupby(by, sort=False)}
     (name, top), *rest = sorted(effects.items(), key=lambda pair: -pair[1].value)
     if not top.above_zero:
         return f"{opening} not clear: the largest effect, {top}, is within the noise."

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import redtab as rt
-from redtab.checks import auditing, check, runner
+from redtab.checks import auditing, check
 
 
 def scorecard(rows):
@@ -164,7 +164,7 @@ def test_an_interrupted_audit_writes_nothing(loans, command, tmp_path, monkeypat
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(runner, "_attempt", interrupt)
+    monkeypatch.setattr(check.Check, "attempt", interrupt)
     loans.to_csv("loans.csv", index=False)
     assert command("audit", "loans.csv", "--target", "bad", "--positive", "1")[0] == 130
     assert [path.name for path in tmp_path.iterdir()] == ["loans.csv"]
