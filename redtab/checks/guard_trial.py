@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,19 @@ from sklearn.metrics import roc_auc_score
 from redtab.attacks.evasion.search import evade
 from redtab.attacks.extraction.copying import extract
 from redtab.attacks.extraction.fidelity import Fidelity, grade_copy
-from redtab.attacks.privacy.membership import infer_membership, split_drift
+from redtab.attacks.privacy.membership import infer_membership
 from redtab.attacks.privacy.references import References, train_references
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, ScoreFunction
 from redtab.core.domain import Domain
 from redtab.core.errors import NotApplicable, require_known
 from redtab.core.estimates import Estimate, rate
-from redtab.defenses.serving.answers import AnswerGuard, DecisionsOnly, RepeatableNoise, RoundScores
-from redtab.defenses.serving.gates import BenchmarkCheck, QueryBudget, ValidateRows
+from redtab.defenses.serving.masking import AnswerGuard, DecisionsOnly, RepeatableNoise, RoundScores
 from redtab.defenses.serving.monitor import MIN_TRAFFIC, ProbeMonitor
-from redtab.defenses.serving.service import ClientGuard, Service
+from redtab.defenses.serving.refusal import BenchmarkCheck, QueryBudget, ValidateRows
+from redtab.defenses.serving.service import ClientGuard, for_client
 from redtab.models.judging import judge
-from redtab.models.oracle import Access, Guard, Oracle
+from redtab.models.oracle import Guard, Oracle, guarded
 from redtab.models.scoring import scorer
 
 MEASURES = ("extraction", "evasion", "membership")
@@ -69,7 +69,7 @@ def standard_guards(
 
 
 @dataclass(frozen=True)
-class Escapes:
+class Evaded:
     """The share of flagged rows that were changed and then served a pass, and the median cost."""
 
     success: Estimate
@@ -122,53 +122,55 @@ class GuardTrial:
 
     def steal(self, guards: Sequence[Guard], *, informed: bool = True) -> Fidelity | None:
         """The grade of a copy made through `guards`, or None if they refused every query."""
-        options: dict[str, Any] = {"queries": self.queries, "calls": self.calls}
-        access: Access = "score"
+        pool, queries, calls = None, self.queries, self.calls
         if informed:
-            options |= {"pool": self.pool, "queries": _within(guards, self.queries)}
-            access = "label" if _has(guards, DecisionsOnly) else "score"
+            pool, queries = self.pool, _within(guards, queries)
             if _has(guards, ProbeMonitor):
-                options |= {"calls": 1, "queries": min(options["queries"], len(self.pool))}
-        with self._account(guards, access) as oracle:
+                queries, calls = min(queries, len(pool)), 1
+        options: Any = {"pool": pool, "queries": queries, "calls": calls, "seed": self.seed}
+        with _new_client(guards) as own:
+            oracle = self._oracle(own, informed and _has(guards, DecisionsOnly))
             try:
-                copy = extract(oracle, self.domain, seed=self.seed, **options)
+                copy = extract(oracle, self.domain, **options)
             except NotApplicable:
                 if not oracle.rows:
                     raise
                 return None
         return grade_copy(copy, self.score, self.domain, self.honest)
 
-    def evade(self, guards: Sequence[Guard], *, informed: bool = True) -> Escapes:
+    def evade(self, guards: Sequence[Guard], *, informed: bool = True) -> Evaded:
         """How a black-box search through `guards` fares for flagged rows."""
         rows = self.honest[self.honest_scores >= self.threshold].iloc[: self.evaders]
         if not len(rows):
             raise NotApplicable("The model flags no test row, so there is nothing to evade.")
-        queries, access, disguise = self.queries_per_evader, "score", []
+        queries, hides = self.queries_per_evader, informed and _has(guards, ProbeMonitor)
         if informed:
-            sent = len(rows) * (1 + _PADDING * _has(guards, ProbeMonitor))
+            sent = len(rows) * (1 + _PADDING * hides)
             queries = max(1, _within(guards, queries * sent) // sent)
-            access = "label"
-            disguise = [self._pad] if _has(guards, ProbeMonitor) else []
-        with self._account([*disguise, *guards], access) as oracle:
+        with _new_client(guards) as own:
+            oracle = self._oracle([self._pad, *own] if hides else own, informed)
             found = evade(oracle, self.domain, rows, queries=queries, seconds=None, seed=self.seed)
         verdicts = judge(self.score, self.domain, rows, found.examples, self.threshold)
         # The changed record is then filed under its owner's name, so only its content is checked.
-        served = Service(self.score, self.domain, _without(guards, ClientGuard))(found.examples)
+        served = guarded(self.score, _without(guards, ClientGuard))(found.examples)
         passed = verdicts["success"].to_numpy() & (served < self.threshold)
         costs = found.table["cost"].to_numpy()[passed]
-        return Escapes(rate(passed), float(np.median(costs)) if len(costs) else np.nan)
+        return Evaded(rate(passed), float(np.median(costs)) if len(costs) else np.nan)
 
     def find_members(self, guards: Sequence[Guard]) -> Estimate | None:
-        """The members found at 1% false positives, or None if drift rules the test out.
+        """The members found at 1% false positives: under drift, those beyond the control.
 
-        One query tests one person, so a budget is no obstacle and is left out.
+        It is None if the control is saturated. One query tests one person, so a budget is no
+        obstacle and is left out.
         """
-        if split_drift(self.domain):
-            return None
         known = self._references.behind([g for g in guards if isinstance(g, AnswerGuard)])
-        with self._account(_without(guards, QueryBudget), "score") as oracle:
-            found = infer_membership(oracle, self.domain, references=known, seed=self.seed)
-        return None if found.drift else found.true_positives()
+        with _new_client(_without(guards, QueryBudget)) as own:
+            found = infer_membership(
+                self._oracle(own), self.domain, references=known, seed=self.seed
+            )
+        if found.saturated:
+            return None
+        return found.excess[found.best][0] if found.drift else found.true_positives()
 
     def price(self, guards: Sequence[Guard]) -> tuple[Estimate, float]:
         """The share of honest rows refused, and the AUC lost on the rest.
@@ -177,15 +179,13 @@ class GuardTrial:
         """
         answers = np.empty(len(self.honest))
         for batch in self._batches:
-            with self._client(guards) as own:
-                answers[batch] = Service(self.score, self.domain, own)(self.honest.iloc[batch])
+            with _new_client(guards) as own:
+                answers[batch] = guarded(self.score, own)(self.honest.iloc[batch])
         served, lost = ~np.isnan(answers), np.nan
         positive = self.domain.labels(self.honest)[served]
         if 0 < positive.sum() < len(positive):
-            true, given = (
-                roc_auc_score(positive, s[served]) for s in (self.honest_scores, answers)
-            )
-            lost = true - given
+            lost = roc_auc_score(positive, self.honest_scores[served])
+            lost -= roc_auc_score(positive, answers[served])
         return rate(~served), float(lost)
 
     def _line(self, guards: Sequence[Guard], measures: list[str]) -> dict[str, Any]:
@@ -211,21 +211,8 @@ class GuardTrial:
         options: Any = {"count": 4, "rows": self.members, "seed": self.seed}
         return train_references(self.learner, self.domain, **options)
 
-    @contextmanager
-    def _client(self, guards: Sequence[Guard]) -> Iterator[list[Guard]]:
-        """The guards as a new client meets them. They forget the client afterwards."""
-        client = object()
-        try:
-            yield [partial(g, client=client) if isinstance(g, ClientGuard) else g for g in guards]
-        finally:
-            for guard in guards:
-                if isinstance(guard, ClientGuard):
-                    guard.forget(client)
-
-    @contextmanager
-    def _account(self, guards: Sequence[Guard], access: Any) -> Iterator[Oracle]:
-        with self._client(guards) as own:
-            yield Oracle(self.score, self.domain, access=access, guards=own)
+    def _oracle(self, guards: Sequence[Guard], labels: bool = False) -> Oracle:
+        return Oracle(self.score, self.domain, access="label" if labels else "score", guards=guards)
 
     def _pad(self, score: ScoreFunction) -> ScoreFunction:
         """Send each probe between real rows, and keep only the probes' answers."""
@@ -238,6 +225,18 @@ class GuardTrial:
             return score(mixed)[:: 1 + _PADDING]
 
         return padded
+
+
+@contextmanager
+def _new_client(guards: Sequence[Guard]) -> Iterator[list[Guard]]:
+    """The guards as a new client meets them. They forget the client afterwards."""
+    client = object()
+    try:
+        yield for_client(guards, client)
+    finally:
+        for guard in guards:
+            if isinstance(guard, ClientGuard):
+                guard.forget(client)
 
 
 def _has(guards: Sequence[Guard], kind: Any) -> bool:

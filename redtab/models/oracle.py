@@ -16,6 +16,13 @@ Access = Literal["score", "label"]
 Guard = Callable[[ScoreFunction], ScoreFunction]
 
 
+def guarded(score: ScoreFunction, guards: Sequence[Guard]) -> ScoreFunction:
+    """`score` behind `guards`, the first outermost."""
+    for guard in reversed(guards):
+        score = guard(score)
+    return score
+
+
 class Oracle:
     """A model as an outsider meets it: it counts `rows` and `calls`, and enforces a budget.
 
@@ -41,9 +48,7 @@ class Oracle:
         self.access, self.budget = access, budget
         self.threshold = wrapped.threshold(domain)
         self.rows = self.calls = 0
-        self._serve: ScoreFunction = wrapped
-        for guard in reversed(guards):
-            self._serve = guard(self._serve)
+        self._serve = guarded(wrapped, guards)
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
         require_rows(rows)

@@ -8,8 +8,9 @@ from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 import redtab as rt
-from redtab.attacks.extraction.pipelines import Encoding
-from redtab.attacks.extraction.records import Records
+from redtab.attacks.extraction.queries import QuerySampler
+from redtab.attacks.extraction.surrogate import design_matrix
+from redtab.models.encoding import encoder
 
 THIEVES = {
     "schema": lambda domain: {},
@@ -182,10 +183,25 @@ def test_a_pool_that_runs_out_does_not_waste_the_budget(spy, domain):
 
 def test_the_fast_encoding_equals_the_pipelines_own(awkward):
     _, domain = awkward
-    records = Records(domain.schema, domain.train, np.random.default_rng(0))
-    encoding, rows = Encoding(records, records.draw(300)), domain.schema.encode(domain.test)
-    expected = np.asarray(encoding.step.transform(records.frame(rows)), dtype=np.float32)
-    np.testing.assert_array_equal(encoding(rows), expected)
+    schema, rows = domain.schema, domain.test.assign(text=["unknown", "A", None] * 200)
+    sampler = QuerySampler(schema, domain.train, np.random.default_rng(0))
+    encode = encoder(schema, raw_numbers=True).fit(sampler.frame(sampler.draw(300)))
+    expected = np.asarray(encode.transform(rows), dtype=np.float32)
+    np.testing.assert_array_equal(design_matrix(encode, schema, schema.encode(rows)), expected)
+
+
+def test_a_surrogates_rules_name_levels_and_keep_the_tightest_bound():
+    queries = pd.DataFrame({"home": ["own", "rent"] * 40, "age": np.arange(80) // 2})
+    scores = 0.4 * (queries["age"] >= 20) + 0.2 * (queries["age"] >= 30)
+    scores += 0.1 * ((queries["home"] == "own") & (queries["age"] < 20))
+    tree = rt.attacks.surrogate_tree(queries, scores, depth=2)
+    young, older = tree.rules()["rule"][:2], tree.rules()["rule"][2:]
+    assert young.tolist() in (
+        ["age <= 19.5 and home != own", "age <= 19.5 and home = own"],
+        ["age <= 19.5 and home = rent", "age <= 19.5 and home != rent"],
+    )
+    assert older.tolist() == ["age > 19.5 and age <= 29.5", "age > 29.5"]
+    assert np.allclose(tree(queries), scores)
 
 
 def test_two_calls_steal_a_tree_and_beat_the_model(spy, model, domain):

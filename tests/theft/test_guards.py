@@ -1,5 +1,6 @@
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -191,3 +192,12 @@ def test_a_trial_shows_what_guards_do_and_what_they_cost(forest, domain):
     # Of 1,500 honest rows, clients send 20, 100, 1,000, 20, 100 and the last 260.
     assert table.loc["budget", "honest rows refused"] == pytest.approx((900 + 160) / 1500)
     assert bare["honest rows refused"] == monitor["honest rows refused"] == 0
+
+
+def test_a_trial_finds_members_under_drift_only_beyond_the_control(forest, model, domain):
+    by_time = replace(domain, split="time")
+    memorised, general = (
+        rt.checks.GuardTrial(scored, by_time, members=500).find_members([])
+        for scored in (forest, model)
+    )
+    assert memorised.above_zero and general.low < 0 < general.high

@@ -3,42 +3,27 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from redtab.attacks.extraction.imitation import (
-    as_classifier,
-    boost,
-    log_odds,
-    margins,
-    split_points,
-)
-from redtab.attacks.extraction.pipelines import Encoding, tree_classifier, tree_encoder
-from redtab.attacks.extraction.records import Records, row_keys, unseen
+from redtab.attacks.extraction.boosting import as_classifier, boost, log_odds, margins, split_points
+from redtab.attacks.extraction.queries import QuerySampler, row_keys, unseen
 from redtab.attacks.extraction.smoothing import MAX_SMOOTHED, Smoother
-from redtab.attacks.extraction.surrogate import SurrogateTree, surrogate_tree
+from redtab.attacks.extraction.surrogate import SurrogateTree, design_matrix, surrogate_tree
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable, require_known
 from redtab.core.schema import Schema
 from redtab.core.threads import one_blas_thread
-from redtab.models.encoding import Encoder
+from redtab.models.encoding import Encoder, encoder
 from redtab.models.oracle import Access, Oracle, oracle_for
 from redtab.models.victims import Victim
 
 MAX_QUERIES = 200_000
-
-
-class _Parts(NamedTuple):
-    encode: Encoder
-    learner: Callable[[], Any]
-    threshold: float
-    tree: SurrogateTree | None
-    smoother: Smoother | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,17 +36,17 @@ class Copy:
     back (NaN for a refusal). `access` says whether those were scores or decisions.
     """
 
-    _encode: Encoder
-    _learner: Callable[[], Any]
-    threshold: float
-    tree: SurrogateTree | None
-    smoother: Smoother | None
     queries: pd.DataFrame
     answers: Floats
     calls: int
     access: Access
     schema: Schema
+    threshold: float
     _used_keys: Ints
+    _encode: Encoder
+    _learner: Callable[[], Any]
+    tree: SurrogateTree | None = None
+    smoother: Smoother | None = None
 
     def __repr__(self) -> str:
         return f"Copy({len(self.queries):,} queries in {self.calls} calls, access={self.access!r})"
@@ -89,7 +74,7 @@ class Copy:
         return (self.predict_proba(rows)[:, 1] >= self.threshold).astype(np.int64)
 
     def used(self, rows: pd.DataFrame) -> Mask:
-        """Which of `rows` equal a query or a row of the thief's pool, and so cannot judge it."""
+        """Which of `rows` equal a query or a row of the attacker's pool, and so cannot judge it."""
         return np.isin(row_keys(self.schema.encode(rows)), self._used_keys)
 
 
@@ -109,9 +94,9 @@ def extract(
 ) -> Copy:
     """Copy `model` with at most `queries` valid records, sent in at most so many `calls`.
 
-    The thief knows the schema, and perhaps a `pool` of real rows or `guesses` (a `scipy.stats`
-    distribution for some columns). It reads no row of the domain. After the first call it asks
-    mostly about rows near its draft's decision boundary (Tramèr et al. 2016).
+    This is black-box model extraction. The attacker knows the schema, and perhaps a `pool` of real
+    rows or `guesses` (a `scipy.stats` distribution for some columns), but no row of the domain.
+    After the first call, most queries lie near a draft's decision boundary (Tramèr et al. 2016).
 
     `access` is "score" (the default) or "label". `model` may be an `Oracle`, whose access, budget
     and guards then apply. The `kind` "tree" is one readable tree of `depth`, and "boosted" is
@@ -123,89 +108,89 @@ def extract(
     if calls < 1 or depth < 1:
         raise InputError("The number of calls and the depth must be 1 or more.")
     oracle = oracle_for(model, domain, access=access, budget=queries)
-    records = Records(domain.schema, domain.reference, np.random.default_rng(seed), pool, guesses)
-    thief = _Thief(oracle, records, seed)
+    rng = np.random.default_rng(seed)
+    sampler = QuerySampler(domain.schema, domain.reference, rng, pool, guesses)
+    attack = _Extraction(oracle, sampler, seed)
     # Sums in single precision depend on the number of threads.
     with one_blas_thread():
-        thief.ask(oracle.affordable(queries), calls)
-        stolen = thief.tree(depth) if kind == "tree" else thief.boosted(kind == "smooth")
-    used = row_keys(np.vstack([thief.asked, records.pool]))
-    sent = records.frame(thief.asked)
-    return Copy(*stolen, sent, thief.answers, thief.calls, oracle.access, domain.schema, used)
+        attack.ask(oracle.affordable(queries), calls)
+        return attack.tree(depth) if kind == "tree" else attack.boosted(kind == "smooth")
 
 
-class _Thief:
+class _Extraction:
     """The queries so far (`asked`, encoded), their `answers`, and what can be learnt from them."""
 
-    def __init__(self, oracle: Oracle, records: Records, seed: int) -> None:
-        self.oracle, self.records, self.seed, self.rng = oracle, records, seed, records.rng
+    def __init__(self, oracle: Oracle, sampler: QuerySampler, seed: int) -> None:
+        self.oracle, self.sampler, self.seed, self.rng = oracle, sampler, seed, sampler.rng
         self.decisions = oracle.access == "label"
         # Decisions hold no scale, so such a copy is moved to flag at the model's own threshold.
         self._shift = float(logit(np.clip(oracle.threshold, 1e-6, 1 - 1e-6))) * self.decisions
-        self.asked, self.answers, self.calls = records.pool[:0], np.empty(0), 0
-        sample = np.vstack([records.pool, records.draw(500)])
-        self.design = Encoding(records, sample)
-        self.pool_design = self.design(records.pool)
+        self.asked, self.answers, self.calls = sampler.pool[:0], np.empty(0), 0
+        sample = sampler.frame(np.vstack([sampler.pool, sampler.draw(500)]))
+        self.encode = encoder(sampler.schema, raw_numbers=True).fit(sample)
+        self.design = partial(design_matrix, self.encode, sampler.schema)
+        self.pool_design = self.design(sampler.pool)
 
     def ask(self, queries: int, calls: int) -> None:
         calls = min(calls, max(1, queries // 25))
         for left in range(calls, 0, -1):
             count = (queries - len(self.asked)) // left
-            rows = self._telling(count) if self._knows_something() else self.asked[:0]
+            varied = len(np.unique(self.answers[~np.isnan(self.answers)])) > 1
+            rows = self._informative(count) if varied else self.asked[:0]
             rows = np.vstack([rows, self._at_random(count - len(rows), rows)])
             if not len(rows):
                 break  # Every valid record has been asked.
-            self.answers = np.r_[self.answers, self.oracle(self.records.frame(rows))]
+            self.answers = np.r_[self.answers, self.oracle(self.sampler.frame(rows))]
             self.asked, self.calls = np.vstack([self.asked, rows]), self.calls + 1
         if np.isnan(self.answers).all():
             raise NotApplicable("The model refused every query, so there is nothing to copy.")
 
-    def tree(self, depth: int) -> _Parts:
-        asked, targets, cut = self._lessons()
+    def tree(self, depth: int) -> Copy:
+        asked, targets, cut = self._training_set()
         if len(asked) < 6:
             raise InputError("A tree needs at least 6 answered queries.")
         # Fitted with the threshold moved to one half, so that a very low one still gets its split.
-        rows = self.records.frame(asked)
         centred = targets if self.decisions else expit(targets - cut)
-        tree = surrogate_tree(rows, centred, depth=depth, seed=self.seed)
-        cut += self._shift
+        tree = surrogate_tree(self.sampler.frame(asked), centred, depth=depth, seed=self.seed)
         scores = tree.tree.tree_.value
-        scores[:] = expit(logit(np.clip(scores, 0, 1)) + cut)
-        learner = partial(tree_classifier, tree)
-        return _Parts(tree_encoder(tree, rows), learner, float(expit(cut)), tree, None)
+        scores[:] = expit(logit(np.clip(scores, 0, 1)) + (cut + self._shift))
+        return self._copy(cut, tree.encode, tree.classifier, tree=tree)
 
-    def boosted(self, smooth: bool) -> _Parts:
-        rows, targets, cut = self._lessons()
+    def boosted(self, smooth: bool) -> Copy:
+        rows, targets, cut = self._training_set()
         design, trees = self.design(rows), int(np.clip(len(rows) // 4, 80, 500))
         booster = boost(design, targets, trees, self.seed, decisions=self.decisions)
         smooth &= not self.decisions and len(rows) <= MAX_SMOOTHED and bool(booster.get_score())
         learner = partial(as_classifier, booster, self._shift)
         smoother = Smoother(booster, design, targets) if smooth else None
-        return _Parts(self.design.step, learner, float(expit(cut + self._shift)), None, smoother)
+        return self._copy(cut, self.encode, learner, smoother=smoother)
 
-    def _lessons(self) -> tuple[Floats, Floats, float]:
+    def _copy(self, cut: float, encode: Encoder, learner: Callable[[], Any], **fit: Any) -> Copy:
+        sent = self.sampler.frame(self.asked), self.answers, self.calls, self.oracle.access
+        used = row_keys(np.vstack([self.asked, self.sampler.pool]))
+        threshold = float(expit(cut + self._shift))
+        return Copy(*sent, self.sampler.schema, threshold, used, encode, learner, **fit)
+
+    def _training_set(self) -> tuple[Floats, Floats, float]:
         """The answered rows, what to learn for each, and the log-odds at which to flag."""
         answered = ~np.isnan(self.answers)
         if self.decisions:
             return self.asked[answered], self.answers[answered], 0.0
         return self.asked[answered], *log_odds(self.answers[answered], self.oracle.threshold)
 
-    def _knows_something(self) -> bool:
-        return len(np.unique(self.answers[~np.isnan(self.answers)])) > 1
-
     def _at_random(self, count: int, chosen: Floats) -> Floats:
         seen = np.vstack([self.asked, chosen])
-        rows = self.records.pool[unseen(self.records.pool, seen)]
+        rows = self.sampler.pool[unseen(self.sampler.pool, seen)]
         # Blends of a small pool run out, and invented rows then fill the call.
-        for supply in [self.records.draw] * 2 + [self.records.invent] * 3:
+        for supply in [self.sampler.draw] * 2 + [self.sampler.invent] * 3:
             if len(rows) < count:
                 rows = np.vstack([rows, supply(2 * count + 20)])
                 rows = rows[unseen(rows, seen)]
         return rows[:count]
 
-    def _telling(self, count: int) -> Floats:
+    def _informative(self, count: int) -> Floats:
         """Up to `count` new rows, chosen with a quick draft of the copy."""
-        rows, targets, cut = self._lessons()
+        rows, targets, cut = self._training_set()
         design, chosen = self.design(rows), self.asked[:0]
         draft = boost(design, targets, 40, self.seed + self.calls, decisions=self.decisions)
 
@@ -215,27 +200,27 @@ class _Thief:
             new = ranked[unseen(ranked, np.vstack([self.asked, chosen]))]
             return np.vstack([chosen, new[:count]])
 
-        if self.records.has_pool:
-            sample, lead = self.records.pool, margins(draft, self.pool_design) - cut
+        if self.sampler.has_pool:
+            sample, lead = self.sampler.pool, margins(draft, self.pool_design) - cut
             chosen = add(sample, np.abs(lead), count * 2 // 5)
             wanted = count - len(chosen)
         else:
             self._note_splits(draft)
-            sample = self.records.draw(min(5 * count, 20_000) + 200)
+            sample = self.sampler.draw(min(5 * count, 20_000) + 200)
             lead, wanted = margins(draft, self.design(sample)) - cut, count // 6
             chosen = add(sample, np.abs(lead), count // 4)
             # Most real rows score low, and most invented ones do not.
             chosen = add(sample, np.where(lead <= np.quantile(lead, 1 / 6), 0, 1.0), count // 3)
         parents = sample[np.argsort(np.abs(lead), kind="stable")[: max(20, len(sample) // 9)]]
-        blends = self.records.blend(parents, 6 * wanted + 1)
+        blends = self.sampler.blend(parents, 6 * wanted + 1)
         if not len(blends):
             return chosen
         return add(blends, np.abs(margins(draft, self.design(blends)) - cut), wanted)
 
     def _note_splits(self, draft: Any) -> None:
         places, points, weights = split_points(draft)
-        for place, name in enumerate(self.design.step.numbers):
+        for place, name in enumerate(self.encode.numbers):
             own = (places == place) & np.isfinite(points) & (weights > 0)
             if own.any():
                 odds = weights[own].astype(np.float64) ** 2
-                self.records.telling[name] = self.rng.choice(points[own], 100, p=odds / odds.sum())
+                self.sampler.splits[name] = self.rng.choice(points[own], 100, p=odds / odds.sum())

@@ -9,7 +9,7 @@ import numpy as np
 import xgboost as xgb
 from scipy.linalg import blas, cho_solve, cholesky, lapack
 
-from redtab.attacks.extraction.imitation import split_points
+from redtab.attacks.extraction.boosting import split_points
 from redtab.core.arrays import Floats, Singles
 from redtab.core.threads import one_blas_thread
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from redtab.attacks.extraction.imitation import boost, margins
+from redtab.attacks.extraction.boosting import boost, margins
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, as_floats, as_singles
 from redtab.core.column import Column
@@ -127,11 +127,10 @@ def _clues(domain: Domain, rows: pd.DataFrame, column: str) -> Floats:
 
 def _odds(clues: Floats, classes: Ints, wanted: Floats, count: int, seed: int) -> Floats:
     """Rows by classes: the log-odds for the rows `wanted`, learnt from `clues`."""
-    named, settings = classes >= 0, {"objective": "multi:softprob", "num_class": count}
-    options: Any = settings | {"eta": 0.15, "min_child_weight": 3, "max_bin": 64}
-    guesser = boost(
-        as_singles(clues[named]), 1.0 * classes[named], 30, seed, decisions=True, **options
-    )
+    settings: Any = {"eta": 0.15, "min_child_weight": 3, "max_bin": 64}
+    settings |= {"objective": "multi:softprob", "num_class": count}
+    design, targets = as_singles(clues[classes >= 0]), 1.0 * classes[classes >= 0]
+    guesser = boost(design, targets, 30, seed, decisions=True, **settings)
     return margins(guesser, as_singles(wanted))
 
 

@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import OneHotEncoder, normalize
 
-from redtab.attacks.extraction.imitation import boost, log_odds, margins
+from redtab.attacks.extraction.boosting import boost, log_odds, margins
 from redtab.core.arrays import Floats, Ints, Singles, as_singles
 
 _BLOCKS = 100

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from redtab.attacks.extraction.imitation import boost, margins
+from redtab.attacks.extraction.boosting import boost, margins
 from redtab.attacks.privacy.control import copy_answers, similar_rows
 from redtab.attacks.privacy.ranking import Ranking, beyond
 from redtab.attacks.privacy.references import (
@@ -94,16 +94,10 @@ class Membership:
 
     def table(self) -> pd.DataFrame:
         """Per attack, the AUC and the true positives at 1% and 0.1%, and then the control's."""
-        lines = [
-            (
-                name,
-                own.auc,
-                *map(own.true_positives, (0.01, 0.001)),
-                copy.auc,
-                copy.true_positives(0.01),
-            )
-            for (name, own), copy in zip(self.rankings.items(), self.controls.values(), strict=True)
-        ]
+        lines = []
+        for name, own in self.rankings.items():
+            found, copy = map(own.true_positives, (0.01, 0.001)), self.controls[name]
+            lines.append((name, own.auc, *found, copy.auc, copy.true_positives(0.01)))
         columns = ["AUC", "found at 1%", "found at 0.1%", "control's AUC", "control at 1%"]
         return pd.DataFrame(lines, columns=["attack", *columns])
 
@@ -170,10 +164,8 @@ def infer_membership(
     known = references if isinstance(references, References) else None
     candidates = known.candidates if known else draw_candidates(domain, rows, seed)
     member, positive = candidates.member, domain.labels(candidates.rows)
-    design, answers = (
-        as_singles(domain.schema.encode(candidates.rows)),
-        oracle(candidates.rows[domain.features]),
-    )
+    design = as_singles(domain.schema.encode(candidates.rows))
+    answers = oracle(candidates.rows[domain.features])
     both = np.array([answers, copy_answers(design, answers, seed)])
     attacks, hardness = {LOSS: confidence(both, positive)}, np.zeros(len(answers))
     if known:
@@ -190,25 +182,14 @@ def infer_membership(
     # How well models that never saw a row predict its label exposes a changed meaning.
     blind = _blind_auc(as_singles(np.c_[design, positive, hardness]), member, seed)
     blocks = similar_rows(design)
-    return Membership(
-        pd.DataFrame(about | {name: scores[0] for name, scores in attacks.items()}),
-        rankings,
-        controls,
-        {name: rankings[name].excess(controls[name], blocks, seed) for name in attacks},
-        split_drift(domain) or _measured_drift(blind),
-        blind,
-        len(answers),
-    )
+    excess = {name: rankings[name].excess(controls[name], blocks, seed) for name in attacks}
+    table = pd.DataFrame(about | {name: scores[0] for name, scores in attacks.items()})
+    return Membership(table, rankings, controls, excess, _drift(domain, blind), blind, len(answers))
 
 
-def split_drift(domain: Domain) -> str:
-    """Why the way in which the rows were split lets the two groups differ, if it does."""
-    if domain.split not in ("time", "group"):
-        return ""
-    return f"The rows were split by {domain.split}, so there may be drift between the two sets."
-
-
-def _measured_drift(blind: Estimate) -> str:
+def _drift(domain: Domain, blind: Estimate) -> str:
+    if domain.split in ("time", "group"):
+        return f"The rows were split by {domain.split}, so there may be drift between the two sets."
     if not beyond(blind, 0.5, float(ndtri(1 - _FALSE_ALARMS))):
         return ""
     return (

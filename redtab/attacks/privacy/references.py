@@ -1,4 +1,4 @@
-"""Reference models, which show how each row scores when it is trained on and when it is not."""
+"""Reference (shadow) models: how each row scores when it is trained on, and when it is not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ import pandas as pd
 from scipy.special import logit
 from scipy.stats import rankdata
 
-from redtab.attacks.extraction.imitation import boost, margins
+from redtab.attacks.extraction.boosting import boost, margins
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, Mask, as_singles
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
-from redtab.models.oracle import Guard
+from redtab.models.oracle import Guard, guarded
 from redtab.models.scoring import scorer
 from redtab.models.training import train
 
 MAX_REFERENCES = 256
-_MAX_LESSONS = 60_000
+_MAX_TRAINING_ROWS = 60_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +51,8 @@ class References:
         This is how an attacker who knows about rounding or noise allows for it.
         """
         scores = self.scores.copy()
-        for guard in reversed(guards):
-            for answers in scores:
-                answers[:] = guard(lambda _, own=answers: own)(self.candidates.rows)  # type: ignore[misc]
+        for answers in scores:
+            answers[:] = guarded(lambda _: answers, guards)(self.candidates.rows)  # noqa: B023
         return References(self.candidates, scores, self.inside)
 
 
@@ -100,10 +99,10 @@ def train_references(
     scores = np.empty(inside.shape)
     for number, half in enumerate(inside):
         chosen = np.r_[places[half], rng.choice(others, filler, replace=False)]
-        lessons = _take(domain, rng.permutation(chosen))
-        if len(np.unique(domain.labels(lessons))) < 2:
+        training = _take(domain, rng.permutation(chosen))
+        if len(np.unique(domain.labels(training))) < 2:
             raise NotApplicable("One class has too few rows to train reference models.")
-        model = train(learner, domain.with_train(lessons), seed=seed * count + number + 1)
+        model = train(learner, domain.with_train(training), seed=seed * count + number + 1)
         scores[number] = scorer(model, domain)(candidates.rows)
     return References(candidates, scores, inside)
 
@@ -121,24 +120,16 @@ def likelihood_ratios(answers: Floats, references: References, positive: Mask, s
     from how the target's confidence sits between that of the references with and without the row.
     """
     inside, known = references.inside, confidence(references.scores, positive)
-    lessons, truth = [], []
-    for number in range(min(len(known), max(2, _MAX_LESSONS // len(positive)))):
+    examples = []
+    for number in range(min(len(known), max(2, _MAX_TRAINING_ROWS // len(positive)))):
         rest = np.arange(len(known)) // 2 != number // 2
-        lessons.append(_evidence(known[number], known[rest], inside[rest], positive))
-        truth.append(inside[number])
-    judge = boost(
-        np.vstack(lessons),
-        np.concatenate(truth).astype(np.float64),
-        80,
-        seed,
-        decisions=True,
-        eta=0.1,
-        min_child_weight=5,
-        max_bin=64,
-        monotone_constraints="(1,1,1,1)",
-    )
+        examples.append(_evidence(known[number], known[rest], inside[rest], positive))
+    truth = 1.0 * inside[: len(examples)].ravel()
+    settings: Any = {"eta": 0.1, "min_child_weight": 5, "max_bin": 64}
+    settings["monotone_constraints"] = "(1,1,1,1)"
+    attack = boost(np.vstack(examples), truth, 80, seed, decisions=True, **settings)
     targets = (_on_scale_of(target, known, positive) for target in confidence(answers, positive))
-    ratios = [margins(judge, _evidence(target, known, inside, positive)) for target in targets]
+    ratios = [margins(attack, _evidence(target, known, inside, positive)) for target in targets]
     return np.where(np.isnan(answers), np.nan, ratios)
 
 

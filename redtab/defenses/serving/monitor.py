@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from redtab.core.arrays import Floats, Mask, canonical
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError
 from redtab.core.schema import Schema
-from redtab.defenses.serving.gates import read_rows
+from redtab.defenses.serving.refusal import read_rows
 from redtab.defenses.serving.service import ClientGuard
 
 REASONS = ("rows unlike real traffic", "a sweep of one column", "near-duplicate rows")
@@ -40,6 +41,7 @@ class _History:
     evidence: Floats
     queries: int = 0
     alarm: Alarm | None = None
+    lock: Lock = field(default_factory=Lock)
 
 
 class ProbeMonitor(ClientGuard[_History]):
@@ -90,15 +92,14 @@ class ProbeMonitor(ClientGuard[_History]):
         self._limits = np.maximum(math.log(1000 * len(REASONS) / false_alarms), 1.5 * bursts)
 
     def admit(self, rows: pd.DataFrame, client: Hashable = None) -> Mask:
-        admitted = np.ones(len(rows), dtype=bool)
-        for start in range(0, len(rows), _BLOCK):
-            before, alarm = self._observe(rows.iloc[start : start + _BLOCK], client)
-            if alarm is not None:
-                if self.on_alarm is not None and alarm.query > before:
-                    self.on_alarm(client, alarm)
-                admitted[start + max(alarm.query - 1 - before, 0) :] = not self.refuse
-                break
-        return admitted
+        with self._lock:
+            history = self._state(client, self._new_history)
+        with history.lock:
+            before, alarm = history.queries, self._observe(history, rows)
+        if alarm is not None and self.on_alarm is not None and alarm.query > before:
+            self.on_alarm(client, alarm)
+        allowed = alarm.query - 1 - before if alarm is not None and self.refuse else len(rows)
+        return np.arange(len(rows)) < allowed
 
     def alarm(self, client: Hashable = None) -> Alarm | None:
         """The client's alarm, if it has one."""
@@ -107,38 +108,26 @@ class ProbeMonitor(ClientGuard[_History]):
 
     def review(self, rows: pd.DataFrame) -> Alarm | None:
         """The alarm that a new client would raise by sending `rows` in order. Nothing is kept."""
-        history = self._new_history()
-        for start in range(0, len(rows), _BLOCK):
-            if history.alarm is None:
-                self._extend(history, *self._read(rows.iloc[start : start + _BLOCK]))
-        return history.alarm
-
-    def _observe(self, rows: pd.DataFrame, client: Hashable) -> tuple[int, Alarm | None]:
-        """How many queries the client had made before `rows`, and its alarm after them."""
-        cells, odd = self._read(rows)
-        with self._lock:
-            history = self._state(client, self._new_history)
-            before = history.queries
-            if history.alarm is None:
-                self._extend(history, cells, odd)
-            return before, history.alarm
+        return self._observe(self._new_history(), rows)
 
     def _new_history(self) -> _History:
         return _History(np.empty((0, len(self.schema.columns)), np.uint32), np.zeros(len(REASONS)))
 
-    def _read(self, rows: pd.DataFrame) -> tuple[_Cells, Mask]:
-        rows, readable = read_rows(self.schema, rows)
-        matrix = self.schema.encode(rows)
-        far = self._map.distances(matrix) > self._far
-        return _cells(matrix), far | ~readable | ~self.schema.valid(rows)
-
-    def _extend(self, history: _History, cells: _Cells, odd: Mask) -> None:
-        signs = np.c_[odd, self._repeats(cells, history.recent)]
-        evidence = self._accumulate(signs, history.evidence)
-        if len(over := np.argwhere(evidence >= self._limits)):
-            history.alarm = Alarm(history.queries + int(over[0, 0]) + 1, REASONS[over[0, 1]])
-        history.recent = np.vstack([history.recent, cells])[-WINDOW:].copy()
-        history.evidence, history.queries = evidence[-1].copy(), history.queries + len(cells)
+    def _observe(self, history: _History, rows: pd.DataFrame) -> Alarm | None:
+        """Add `rows` to a client's history, up to its alarm."""
+        for start in range(0, len(rows), _BLOCK):
+            if history.alarm is not None:
+                break
+            block, readable = read_rows(self.schema, rows.iloc[start : start + _BLOCK])
+            matrix, valid = self.schema.encode(block), readable & self.schema.valid(block)
+            cells, unusual = _cells(matrix), ~valid | (self._map.distances(matrix) > self._far)
+            signs = np.c_[unusual, self._repeats(cells, history.recent)]
+            evidence = self._accumulate(signs, history.evidence)
+            if len(over := np.argwhere(evidence >= self._limits)):
+                history.alarm = Alarm(history.queries + int(over[0, 0]) + 1, REASONS[over[0, 1]])
+            history.recent = np.vstack([history.recent, cells])[-WINDOW:].copy()
+            history.evidence, history.queries = evidence[-1].copy(), history.queries + len(cells)
+        return history.alarm
 
     def _accumulate(self, signs: Mask, start: Floats) -> Floats:
         """The CUSUM after each row: summed log-likelihood ratios, restarted whenever below 0."""
@@ -194,6 +183,6 @@ class _TrafficMap:
 
 
 def _cells(matrix: Floats) -> _Cells:
-    """Each cell as 32 bits that are equal where the values are, gaps included."""
+    """Each cell as 32 bits that are equal where the values are, missing values included."""
     hashes = pd.util.hash_array(canonical(matrix).ravel())
     return hashes.astype(np.uint32).reshape(matrix.shape)

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +13,7 @@ from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Mask, ScoreFunction
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError
-from redtab.models.oracle import Guard
+from redtab.models.oracle import Guard, guarded
 from redtab.models.scoring import scorer
 
 _State = TypeVar("_State")
@@ -63,10 +64,12 @@ class Service:
         self._score, self.guards = scorer(model, domain), tuple(guards)
 
     def __call__(self, rows: pd.DataFrame, client: Hashable = None) -> Floats:
-        serve: ScoreFunction = self._score
-        for guard in reversed(self.guards):
-            serve = guard(serve, client) if isinstance(guard, ClientGuard) else guard(serve)
-        return serve(rows)
+        return guarded(self._score, for_client(self.guards, client))(rows)
+
+
+def for_client(guards: Sequence[Guard], client: Hashable) -> list[Guard]:
+    """The guards as one client meets them."""
+    return [partial(g, client=client) if isinstance(g, ClientGuard) else g for g in guards]
 
 
 def answer_only(score: ScoreFunction, rows: pd.DataFrame, admitted: Mask) -> Floats:

@@ -1,4 +1,4 @@
-"""Valid records for a thief to ask about, from the schema alone, from guesses or from real rows.
+"""Valid queries for model extraction, from the schema alone, from guesses or from real rows.
 
 Everything here is in the schema's encoded form.
 """
@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.probing import require_distributions, simulate_queries
-from redtab.core.arrays import Floats, Ints, Mask, canonical, storage
+from redtab.attacks.evasion.writing import integer_limits
+from redtab.core.arrays import Floats, Ints, Mask, canonical
 from redtab.core.column import Column
 from redtab.core.errors import InputError, NotApplicable, require_known
 from redtab.core.expressions import Expression
@@ -22,10 +23,10 @@ _OPEN_RANGE = 1e6
 _REPAIRS = 40
 
 
-class Records:
+class QuerySampler:
     """A supply of valid records. Of `like`, only the dtypes are read.
 
-    `telling` may hold, for some columns, amounts at which the model's answer was seen to move.
+    `splits` may hold, for some columns, amounts at which the model's answer was seen to move.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Records:
         self.guesses = dict(guesses or {})
         require_known("column", self.guesses, schema.names)
         require_distributions(self.guesses)
-        self.telling: dict[str, Floats] = {}
+        self.splits: dict[str, Floats] = {}
         self.pool = np.empty((0, len(schema.columns)))
         if pool is not None:
             if guesses:
@@ -101,18 +102,16 @@ class Records:
             values = rng.integers(len(column.levels), size=count).astype(np.float64)
         else:
             values = np.full(count, np.nan)
-        if odd := [*column.special, *([np.nan] if column.gaps else [])]:
-            values = np.where(rng.random(count) < 0.15, rng.choice(odd, count), values)
+        if column.blanks:
+            values = np.where(rng.random(count) < 0.15, rng.choice(column.blanks, count), values)
         return values
 
     def _amounts(self, column: Column, idle: Floats) -> Floats:
         """Mostly spread on a log scale, as amounts and counts are, with some at either end."""
         low = column.low if np.isfinite(column.low) else min(column.high, 0) - _OPEN_RANGE
         high = column.high if np.isfinite(column.high) else max(low, 0) + _OPEN_RANGE
-        dtype = self.like[column.name].dtype
-        if pd.api.types.is_integer_dtype(dtype):
-            limits = np.iinfo(storage(dtype))
-            low, high = max(low, limits.min), min(high, np.nextafter(float(limits.max), 0))
+        floor, ceiling = integer_limits(self.like[column.name].dtype)
+        low, high = max(low, floor), min(high, ceiling)
         size = max(abs(low), abs(high)) or 1.0
         unit = size / 1e4 if column.decimals is None else 10.0**-column.decimals
         # Few steps are rounded coarsely, and a wide range hides more orders of magnitude.
@@ -123,9 +122,9 @@ class Records:
         values = np.where(way < 0.2, low + place * (high - low), values)
         values = np.where(way < 0.03, high, values)
         values = np.where(self.rng.random(len(idle)) < idle, 0.0, values)
-        if (telling := self.telling.get(column.name)) is not None:
+        if (splits := self.splits.get(column.name)) is not None:
             # A model splits a column where its training rows lie, so this finds real traffic.
-            near = np.arcsinh(self.rng.choice(telling, len(idle)) / unit)
+            near = np.arcsinh(self.rng.choice(splits, len(idle)) / unit)
             near = unit * np.sinh(near + self.rng.normal(0, (end - start) / 10, len(idle)))
             values = np.where(self.rng.random(len(idle)) < 0.6, near, values)
         return column.snap(np.clip(values, low, high))
@@ -164,9 +163,8 @@ class Records:
         """The rows that obey the rules. Only derived cells can be invalid by themselves."""
         faults = self.schema.joint_violations(matrix)
         for name in self.schema.derived:
-            faults |= self.schema[name].violations(
-                pd.Series(matrix[:, self.schema.positions[name]])
-            )
+            cells = pd.Series(matrix[:, self.schema.positions[name]])
+            faults |= self.schema[name].violations(cells)
         return matrix[~any_violation(faults, len(matrix))]
 
 

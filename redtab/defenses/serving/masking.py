@@ -1,4 +1,4 @@
-"""Guards that say less: rounded scores, decisions only, or noise. None changes a decision."""
+"""Confidence masking: rounded scores, decisions only, or noise. None changes a decision."""
 
 import hashlib
 import math
@@ -80,12 +80,9 @@ class RepeatableNoise(AnswerGuard):
         own, cut = (logit(np.clip(values, 1e-9, 1 - 1e-9)) for values in (scores, self.threshold))
         flagged = scores >= self.threshold
         distance = np.abs(own + self.scale * self._noise(rows) - cut)
-        noisy: Floats = np.where(
-            flagged,
-            np.maximum(expit(cut + distance), self.threshold),
-            np.minimum(expit(cut - distance), np.nextafter(self.threshold, 0)),
-        )
-        return noisy
+        above = np.maximum(expit(cut + distance), self.threshold)
+        below = np.minimum(expit(cut - distance), np.nextafter(self.threshold, 0))
+        return np.asarray(np.where(flagged, above, below))
 
     def _noise(self, rows: pd.DataFrame) -> Floats:
         # At the schema's precision, so that 1, 1.0 and 1.0000001 are one record.
