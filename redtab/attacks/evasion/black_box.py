@@ -1,4 +1,4 @@
-"""Searching through a model's answers alone. All rows advance together, in shared batches."""
+"""The black-box search, through a model's answers alone. All rows advance in shared batches."""
 
 from collections.abc import Callable, Iterator
 from typing import Literal
@@ -8,6 +8,7 @@ import numpy as np
 from redtab.attacks.evasion.gaussian_process import GaussianProcess
 from redtab.attacks.evasion.progress import ROUNDING, Progress, first_per_row
 from redtab.attacks.evasion.proposals import Proposals
+from redtab.attacks.evasion.space import batches
 from redtab.core.arrays import Floats, Ints, Mask, same
 from redtab.core.threads import one_blas_thread
 from redtab.solver import compiled
@@ -36,9 +37,9 @@ class BlackBox:
         self.progress, self.space, self.ask, self.rows = progress, progress.space, ask, rows
         self.queries, self.scores = queries, scores
         self.rng = np.random.default_rng(seed)
-        self.moves = Proposals(self.space, self.rng)
+        self.draw = Proposals(self.space, self.rng)
         self.process = GaussianProcess() if scores and self.space.norm == "linf" else None
-        self.current = self.moves.own.copy()
+        self.current = self.draw.own.copy()
         self.distance = np.full(len(self.space), np.inf)
         self.stride = np.full(len(self.space), 0.5)
         self.deadline = compiled.now() + progress.seconds[rows].clip(0).sum()
@@ -60,13 +61,12 @@ class BlackBox:
 
     def _active(self, queries: float) -> Ints:
         spending = self.progress.queries[self.rows] < queries
-        return self.rows[spending & self.moves.free[self.rows].any(axis=1)]
+        return self.rows[spending & self.draw.free[self.rows].any(axis=1)]
 
     def _batches(self, rows: Ints, width: int) -> Iterator[Ints]:
-        step = max(1, _CELLS_PER_BATCH // (width * self.space.original.shape[1]))
-        for start in range(0, len(rows), step):
+        for part in batches(len(rows), width * self.space.original.shape[1], _CELLS_PER_BATCH):
             if compiled.now() <= self.deadline:
-                yield np.repeat(rows[start : start + step], width)
+                yield np.repeat(rows[part], width)
 
     def _try(self, rows: Ints, points: Floats, wanted: Mask, queries: float) -> tuple[Floats, Mask]:
         """Ask about the wanted points that are valid, until a row has spent `queries`.
@@ -86,20 +86,20 @@ class BlackBox:
             progress.offer(rows[flips], space.completed(points[flips], records[flips]))
         if self.process:
             known = ~np.isnan(distance)
-            shifts = self.moves.shifts(rows[known], points[known])
+            shifts = self.draw.shifts(rows[known], points[known])
             self.process.remember(rows[known], shifts, distance[known])
         return distance, flips
 
     def _step(self, rows: Ints) -> None:
-        moves, progress = self.moves, self.progress
-        before, points = progress.cost.copy(), moves.own[rows]
+        draw, progress = self.draw, self.progress
+        before, points = progress.cost.copy(), draw.own[rows]
         found = np.isfinite(before[rows])
         if found.any():
             points[found] = self._most_promising(rows[found])
         if not found.all():
-            climbs = ~found & np.isfinite(self.distance[rows]) & moves.chance(0.6, len(rows))
-            points[~found] = moves.explore(rows[~found], progress.budget)
-            points[climbs] = moves.redraw(rows[climbs], self.current[rows[climbs]], progress.budget)
+            climbs = ~found & np.isfinite(self.distance[rows]) & draw.chance(0.6, len(rows))
+            points[~found] = draw.explore(rows[~found], progress.budget)
+            points[climbs] = draw.redraw(rows[climbs], self.current[rows[climbs]], progress.budget)
         costs = self.space.cost(rows, points)
         wanted = costs <= before[rows] * (1 + ROUNDING)
         for known in (self.current[rows], progress.point[rows, : self.space.chosen]):
@@ -112,9 +112,8 @@ class BlackBox:
         if self.scores:
             # A current point loses its lead bit by bit, so that the search leaves dead ends.
             self.distance[each] += np.where(gained, np.inf, 0.1 * progress.start[each])
-            useful = np.flatnonzero(
-                (costs < progress.cost[rows] * (1 - ROUNDING)) & ~flips & ~np.isnan(distance)
-            )
+            cheaper = costs < progress.cost[rows] * (1 - ROUNDING)
+            useful = np.flatnonzero(cheaper & ~flips & ~np.isnan(distance))
             nearest = useful[first_per_row(rows[useful], distance[useful])]
             nearest = nearest[distance[nearest] <= self.distance[rows[nearest]]]
             self.current[rows[nearest]] = points[nearest]
@@ -125,51 +124,49 @@ class BlackBox:
             return self._refine(rows)
         rows, radii = np.repeat(rows, _PROPOSALS_PER_QUERY), self.progress.cost
         points = self._refine(rows)
-        shifts = self.moves.shifts(rows, points)
+        shifts = self.draw.shifts(rows, points)
         size = np.abs(shifts).max(axis=1) / radii[rows]
         with one_blas_thread():
-            promise = self.process.promise(rows, shifts, radii)
-        guess = promise + np.log(np.where(size > 0, size, np.inf))
+            distance = self.process.lower_confidence_bound(rows, shifts, radii)
+        guess = distance + np.log(np.where(size > 0, size, np.inf))
         choice = guess.reshape(-1, _PROPOSALS_PER_QUERY).argmin(axis=1)
-        return np.asarray(
-            points.take(np.arange(len(choice)) * _PROPOSALS_PER_QUERY + choice, axis=0)
-        )
+        return np.asarray(points[np.arange(len(choice)) * _PROPOSALS_PER_QUERY + choice])
 
     def _refine(self, rows: Ints) -> Floats:
         """Variations on each row's current or best point, at no more than the best cost."""
-        moves, rng, count, cost = self.moves, self.rng, len(rows), self.progress.cost[rows]
+        draw, rng, count, cost = self.draw, self.rng, len(rows), self.progress.cost[rows]
         cube = self.space.norm == "linf"
-        anneals = np.isfinite(self.distance[rows]) & moves.chance(0.9 if cube else 0.5, count)
+        anneals = np.isfinite(self.distance[rows]) & draw.chance(0.9 if cube else 0.5, count)
         best = self.progress.point[rows, : self.space.chosen]
         base = np.where(anneals[:, None], self.current[rows], best)
         saving = np.where(anneals, 0.05, self.stride[rows] * rng.random(count))
         if not self.scores:
-            saving *= moves.chance(0.5, count)
-        leaps = moves.chance(0.3 if self.scores else 0.1, count)
+            saving *= draw.chance(0.5, count)
+        leaps = draw.chance(0.3 if self.scores else 0.1, count)
         saving = np.where(leaps, rng.uniform(0, 0.8 if self.scores else 0.6, count), saving)
         if not cube:
-            return moves.within_sum(rows, base, cost * (1 - saving))
-        only_shrinks = ~anneals & (saving > 0) & moves.chance(0.25, count)
+            return draw.within_sum(rows, base, cost * (1 - saving))
+        only_shrinks = ~anneals & (saving > 0) & draw.chance(0.25, count)
         changes = rng.geometric(0.3 if self.scores else 0.5, count) * ~only_shrinks
-        return moves.within_cube(rows, base, cost * (1 - saving), changes)
+        return draw.within_cube(rows, base, cost * (1 - saving), changes)
 
     def _try_blanks(self, queries: float) -> None:
         """Leave each cell blank on its own, which a walk in small steps would rarely try."""
-        moves, blanks = self.moves, self.space.blanks
-        options = [(v, b) for v in np.flatnonzero(moves.may_blank.any(axis=0)) for b in blanks[v]]
+        draw, blanks = self.draw, self.space.blanks
+        options = [(v, b) for v in np.flatnonzero(draw.may_blank.any(axis=0)) for b in blanks[v]]
         if options:
             variables, values = map(np.array, zip(*options, strict=True))
             width = min(len(options), int(queries) + 1)
             for rows in self._batches(self._active(queries), width):
                 turn = self.rng.permutation(len(options))[np.arange(len(rows)) % width]
-                points = moves.own[rows]
+                points = draw.own[rows]
                 points[np.arange(len(rows)), variables[turn]] = values[turn]
-                self._try(rows, points, moves.may_blank[rows, variables[turn]], queries)
+                self._try(rows, points, draw.may_blank[rows, variables[turn]], queries)
 
     def _follow_ice_curves(self, queries: float) -> None:
         """Probe each variable on its own, take the best step for its cost, and repeat."""
-        moves, space, progress = self.moves, self.space, self.progress
-        point, left = moves.own.copy(), progress.start.copy()
+        draw, space, progress = self.draw, self.space, self.progress
+        point, left = draw.own.copy(), progress.start.copy()
         # In a wide table, a row cannot pay for most probes. Some of those that it can are invalid.
         width = min(space.chosen * _ICE_POINTS, max(2 * int(queries), _FEWEST_PER_ROUND))
         for _ in range(_ROUNDS):
@@ -178,10 +175,10 @@ class BlackBox:
                 # Every variable gets one probe before any gets a second.
                 lap, turn = np.divmod(np.arange(len(rows)) % width, space.chosen)
                 probed = np.arange(space.chosen) == self.rng.permutation(space.chosen)[turn, None]
-                ends = np.where(lap[:, None] == 1, moves.low[rows], moves.high[rows])
-                at_end = moves.graded[rows] & np.isin(lap, (1, 2))[:, None]
-                wanted = np.where(probed, np.where(at_end, ends, moves.targets(rows)), point[rows])
-                probes = moves.points(rows, moves.shifts(rows, wanted), wanted)
+                ends = np.where(lap[:, None] == 1, draw.low[rows], draw.high[rows])
+                at_end = draw.graded[rows] & np.isin(lap, (1, 2))[:, None]
+                wanted = np.where(probed, np.where(at_end, ends, draw.targets(rows)), point[rows])
+                probes = draw.points(rows, draw.shifts(rows, wanted), wanted)
                 extra = space.cost(rows, probes) - space.cost(rows, point[rows])
                 fresh = np.asarray(~same(probes, point[rows]).all(axis=1))
                 distance, _ = self._try(rows, probes, fresh, queries)

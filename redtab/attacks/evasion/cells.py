@@ -21,7 +21,7 @@ class Cells:
     """Each cell's `first` and `last` raw value, and every split in terms of cells.
 
     A variable's cells of amounts come first, in order, and end at `amounts_end`. One cell follows
-    for each level, gap, special code or other value that is not on the column's grid.
+    for each level, missing value, special code or other value that is off the column's grid.
     """
 
     first: Floats

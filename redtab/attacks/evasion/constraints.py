@@ -1,5 +1,6 @@
 """What rules, derived columns and one-hot groups say about whole boxes of records."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,11 @@ from redtab.core.expressions import Expression
 
 
 class _Range(NamedTuple):
-    """A column's amounts over some boxes. It may be a gap or a code if `odd`, and may `stay`."""
+    """A column's amounts over some boxes. It may be missing or a code if `blank`, or `stay`."""
 
     low: Floats
     high: Floats
-    odd: Mask
+    blank: Mask
     stay: Mask
 
 
@@ -56,15 +57,12 @@ class Constraints:
             boxes.blank[:, v] *= space.weight[v] <= ceilings * (1 + 1e-9)
             if space.numeric[v] and space.norm != "l0":
                 own, amount = space.own[boxes.row, v], space.is_amount[boxes.row, v]
-                radius = np.where(
-                    amount, ceilings * (1 + 1e-9) * space.unit[v] / space.weight[v], np.inf
-                )
-                own = np.where(amount, own, 0.0)
+                radius = ceilings * (1 + 1e-9) * space.unit[v] / space.weight[v]
+                own, radius = np.where(amount, own, 0.0), np.where(amount, radius, np.inf)
                 low, high = space.grids[v].inside(own - radius, own + radius)
                 boxes.low[:, v] = np.maximum(boxes.low[:, v], low)
                 boxes.high[:, v] = np.minimum(boxes.high[:, v], high)
-        if involved:
-            self._shave(boxes, involved)
+        self._shave(boxes, involved)
         return np.asarray(~self.broken(boxes).any(axis=1))
 
     def _shave(self, boxes: Boxes, variables: list[int]) -> None:
@@ -99,22 +97,19 @@ class Constraints:
             _, high, unchecked = self._evaluate(boxes, rule)
             found.append((high == 0) & ~unchecked & ~excused[boxes.row])
         for group, excused in zip(self.schema.one_hot, self._excused_group, strict=True):
-            low, high, odd, stay = (
-                np.array(part) for part in zip(*(self._flag(boxes, n) for n in group), strict=True)
-            )
-            exempt = odd.all(axis=0) | (excused[boxes.row] & stay.all(axis=0))
+            flags = (self._flag(boxes, name) for name in group)
+            low, high, blank, stay = map(np.array, zip(*flags, strict=True))
+            exempt = blank.all(axis=0) | (excused[boxes.row] & stay.all(axis=0))
             found.append(((low.sum(axis=0) > 1) | (high.sum(axis=0) < 1)) & ~exempt)
         return np.column_stack(found)
 
     def _flag(self, boxes: Boxes, name: str) -> _Range:
-        low, high, odd, stay = self._range(boxes, name)
+        low, high, blank, stay = self._range(boxes, name)
         if not (column := self.schema[name]).numeric:
             value = column.decode(np.where(low == high, low, 0.0)).astype(float)
-            low, high = (
-                np.select([low == high, low < high], [value, widest], end)
-                for widest, end in ((0.0, low), (1.0, high))
-            )
-        return _Range(low, high, odd, stay)
+            cases = [low == high, low < high]
+            low, high = np.select(cases, [value, 0.0], low), np.select(cases, [value, 1.0], high)
+        return _Range(low, high, blank, stay)
 
     def _range(self, boxes: Boxes, name: str) -> _Range:
         own = self.space.original[boxes.row, self.schema.positions[name]]
@@ -122,36 +117,31 @@ class Constraints:
         if (v := self.variable.get(name)) is None:
             low, high = np.where(amount, own, np.inf), np.where(amount, own, -np.inf)
             return _Range(low, high, ~amount, np.ones(len(own), dtype=bool))
-        stay, moves = boxes.stay[:, v], boxes.low[:, v] <= boxes.high[:, v]
-        # A cell is compared as it is stored, and float32 cannot hold every decimal.
-        low, high = (self.space.grids[v].stored(ends[:, v]) for ends in (boxes.low, boxes.high))
-        if v >= self.space.chosen:
-            low, high = boxes.low[:, v], boxes.high[:, v]
+        stay, low, high = boxes.stay[:, v], boxes.low[:, v], boxes.high[:, v]
+        moves, grid = low <= high, self.space.grids[v]
+        if v < self.space.chosen:
+            # A cell is compared as it is stored, and float32 cannot hold every decimal.
+            low, high = grid.stored(low), grid.stored(high)
         low = np.minimum(np.where(moves, low, np.inf), np.where(stay & amount, own, np.inf))
         high = np.maximum(np.where(moves, high, -np.inf), np.where(stay & amount, own, -np.inf))
         return _Range(low, high, (stay & ~amount) | (boxes.blank[:, v] != 0), stay)
 
     def _evaluate(self, boxes: Boxes, expression: Expression) -> tuple[Floats, Floats, Mask]:
-        """An expression's range (NaN if unknown), and where a gap or a code may excuse it."""
+        """An expression's range (NaN if unknown), and where a blank may excuse it."""
         ranges = {name: self._range(boxes, name) for name in expression.columns}
         columns = {name: self.schema[name] for name in ranges}
-        odd = np.any([part.odd for part in ranges.values()], axis=0)
+        blank = np.any([part.blank for part in ranges.values()], axis=0)
         single = np.all([part.low == part.high for part in ranges.values()], axis=0)
         low, high = np.full((2, len(boxes)), np.nan)
-        try:
-            value = expression(
-                {
-                    name: Interval(part.low, part.high, columns[name].levels or None)
-                    for name, part in ranges.items()
-                }
-            )
+        spans = {n: Interval(r.low, r.high, columns[n].levels) for n, r in ranges.items()}
+        # Where intervals do not cover an expression, only single records are judged.
+        with suppress(InputError):
+            value = expression(spans)
             low[:], high[:] = value.low, value.high
-        except InputError:
-            pass  # Intervals do not cover this expression, so only single records are judged.
         if single.any():
             values = {name: columns[name].decode(part.low[single]) for name, part in ranges.items()}
             low[single] = high[single] = expression(values)
-        return low, high, odd
+        return low, high, blank
 
     def _derive(self, boxes: Boxes, name: str, formula: Expression) -> Mask:
         v, column = self.variable[name], self.schema[name]
@@ -164,7 +154,7 @@ class Constraints:
         grid, unknown = self.space.grids[v], np.isnan(low) | np.isnan(high)
         low = np.where(unknown, -np.inf, grid.nearest(column.round(low)))
         high = np.where(unknown, np.inf, grid.nearest(column.round(high)))
-        # While an input is a gap or a code, or none changes, the formula is not applied.
+        # While an input is missing or a code, or none changes, the formula is not applied.
         stuck = np.any([part.low > part.high for part in inputs], axis=0) | ~changes
         low = np.where(stuck, np.inf, low)
         high = np.where(stuck, -np.inf, high)
@@ -177,15 +167,11 @@ class Constraints:
         return np.asarray(empty & ~boxes.stay[:, v])
 
     def _moves(self, boxes: Boxes, name: str) -> Mask:
-        """In which boxes a column may change, may turn into a gap, and must turn into one."""
+        """In which boxes a column may change, may go missing, and must go missing."""
         if (v := self.variable.get(name)) is None:
             return np.zeros((3, len(boxes)), dtype=bool)
-        own, blank, gap = (
-            self.space.own[boxes.row, v],
-            boxes.blank[:, v],
-            self.space.blank_bits(v, np.nan),
-        )
-        low, high = boxes.low[:, v], boxes.high[:, v]
+        own, gap = self.space.own[boxes.row, v], self.space.blank_bits(v, np.nan)
+        low, high, blank = boxes.low[:, v], boxes.high[:, v], boxes.blank[:, v]
         changes = (blank != 0) | (low < high) | ((low == high) & (low != own))
         may = ((blank & gap) != 0) & ~np.isnan(own)
         return np.array([changes, may, may & (blank == gap) & (low > high) & ~boxes.stay[:, v]])

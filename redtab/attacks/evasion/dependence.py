@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.probing import even_grid
+from redtab.attacks.evasion.space import batches
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, ScoreFunction, with_cells
 from redtab.core.errors import NotApplicable, require_known
@@ -33,7 +34,7 @@ def ice(
 ) -> pd.DataFrame:
     """Each row's score with `column` set to each value of `grid` (Goldstein et al., 2015).
 
-    Without a grid, a category takes its levels, and a number takes up to `points` even steps
+    Without a grid, a categorical column takes its levels, and a number up to `points` even steps
     over its range in `rows`, at its own precision. An `Oracle` is charged for every score. Large
     jobs on a tree model are computed from its trees, and spot-checked against its own scores.
     """
@@ -80,9 +81,8 @@ def _probes(rows: pd.DataFrame, cells: pd.Series, pairs: Ints) -> pd.DataFrame:
 def _ask_the_model(
     score: ScoreFunction, rows: pd.DataFrame, cells: pd.Series, pairs: Ints
 ) -> Floats:
-    step = max(1, _CELLS_PER_CALL // rows.shape[1])
-    batches = (pairs[start : start + step] for start in range(0, len(pairs), step))
-    return np.concatenate([np.empty(0), *(score(_probes(rows, cells, b)) for b in batches)])
+    parts = batches(len(pairs), rows.shape[1], _CELLS_PER_CALL)
+    return np.concatenate([np.empty(0), *(score(_probes(rows, cells, pairs[p])) for p in parts)])
 
 
 def _walk_the_trees(model: Scorer, rows: pd.DataFrame, cells: pd.Series) -> Floats | None:
@@ -92,19 +92,15 @@ def _walk_the_trees(model: Scorer, rows: pd.DataFrame, cells: pd.Series) -> Floa
     if not isinstance(trees, Ensemble) or not all(source.certain for source in box.sources):
         return None
     varying = np.array([model.columns[source.column] == cells.name for source in box.sources])
-    sums, step = np.empty((len(rows), len(cells))), max(1, _CELLS_PER_CALL // trees.width)
-    for first in range(0, len(cells), step):
-        points = np.arange(len(cells))[first : first + step]
-        grid = trees.mark_gaps(box.encode(_probes(rows, cells, points)))
-        for start in range(0, len(rows), step):
-            part = rows.iloc[start : start + step]
+    sums = np.empty((len(rows), len(cells)))
+    for points in batches(len(cells), trees.width, _CELLS_PER_CALL):
+        grid = trees.mark_gaps(box.encode(_probes(rows, cells, np.arange(len(cells))[points])))
+        for some in batches(len(rows), trees.width, _CELLS_PER_CALL):
+            part = rows.iloc[some]
             if cells.dtype != part[cells.name].dtype:
                 # The column's dtype can change how the model's steps round the other columns.
                 part = _probes(part, cells, np.arange(len(part)) * len(cells))
-            table = trees.mark_gaps(box.encode(part))
-            sums[start : start + step, first : first + step] = leaf_sums(
-                trees, table, varying, grid
-            )
+            sums[some, points] = leaf_sums(trees, trees.mark_gaps(box.encode(part)), varying, grid)
     scores = 1 - trees.scores(sums) if box.reversed else trees.scores(sums)
     checked = np.random.default_rng(0).integers(scores.size, size=_CHECKED_SCORES)
     error = np.abs(_ask_the_model(model, rows, cells, checked) - scores.flat[checked]).max()

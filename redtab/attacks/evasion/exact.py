@@ -6,46 +6,36 @@ box is divided so as to cut the point off.
 """
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from redtab.attacks.evasion import splitting
-from redtab.attacks.evasion.boxes import Answers, Boxes
+from redtab.attacks.evasion.boxes import Boxes
 from redtab.attacks.evasion.constraints import Constraints
 from redtab.attacks.evasion.progress import Progress
-from redtab.attacks.evasion.space import Space
+from redtab.attacks.evasion.space import batches
 from redtab.core.arrays import Floats, Ints, Mask, same
-from redtab.core.errors import NotApplicable
 from redtab.solver import compiled
 
+_Flips = Callable[[Ints, Floats], Mask]
 _BOXES_PER_ROUND = 16
 _MAX_WAITING_CELLS = 5_000_000
-_MAX_BLANKS = 62
 
 
 class Solver(Protocol):
-    """Costs within a share `tolerance` count as equal. `stepwise` models have flat regions."""
+    """Costs within a share `tolerance` count as equal. `stepwise` models have flat regions.
+
+    `solve` takes up to `batch` boxes, and counts down their rows' `seconds`. It returns each box's
+    best point, whether there is one, and a lower bound on the cost.
+    """
 
     tolerance: float
     stepwise: bool
+    batch: int
 
-    def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> Answers: ...
+    def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> tuple[Any, ...]: ...
     def regions(self, rows: Ints, points: Floats) -> tuple[Floats, Floats]: ...
-
-
-def whole_boxes(space: Space) -> Boxes:
-    """For each row, one box with everything that it may become."""
-    if any(len(blanks) > _MAX_BLANKS for blanks in space.blanks):
-        raise NotApplicable(f"A column has over {_MAX_BLANKS} special codes.")
-    return Boxes(
-        np.arange(len(space)),
-        space.low.copy(),
-        space.high.copy(),
-        np.ones(space.own.shape, dtype=bool),
-        np.where(space.may_blank, [2 ** len(blanks) - 1 for blanks in space.blanks], 0),
-        np.zeros(len(space)),
-    )
 
 
 def search_exactly(
@@ -53,7 +43,7 @@ def search_exactly(
     constraints: Constraints,
     waiting: Boxes,
     progress: Progress,
-    flips: Callable[[Ints, Floats], Mask],
+    flips: _Flips,
     rescue: Callable[[Ints], None],
 ) -> None:
     """Work through the boxes, cheapest first, and record the results in `progress`.
@@ -74,47 +64,36 @@ def search_exactly(
         boxes = waiting[~dropped & (rank < _BOXES_PER_ROUND)]
         waiting = waiting[~dropped & (rank >= _BOXES_PER_ROUND)]
         started, busy = compiled.now(), np.unique(boxes.row)
-        np.minimum.at(floor, boxes.row, _just_over(ceilings[boxes.row]))
+        np.minimum.at(floor, boxes.row, np.nextafter(ceilings[boxes.row], np.inf))
         boxes = boxes[constraints.tighten(boxes, ceilings[boxes.row])]
         if len(boxes):
-            paused = compiled.now()
-            answers = solver.solve(boxes, ceilings[boxes.row], progress.seconds)
+            paused, tasks = compiled.now(), [boxes[p] for p in batches(len(boxes), 1, solver.batch)]
+            solved = [solver.solve(task, ceilings[task.row], progress.seconds) for task in tasks]
             started += compiled.now() - paused
-            boxes.bound = np.maximum(boxes.bound, answers.bound)
-            failed = _try_points(space, boxes, answers, progress, flips)
+            points, found, bounds = map(np.concatenate, zip(*solved, strict=True))
+            boxes.bound = np.maximum(boxes.bound, bounds)
+            failed = found.copy()
+            failed[found] = ~_offer(progress, boxes.row[found], points[found], flips)
             np.minimum.at(floor, boxes.row[~failed], boxes.bound[~failed])
             if failed.any():
-                parts = _divide(solver, constraints, boxes[failed], answers.point[failed], floor)
+                parts = _divide(solver, constraints, boxes[failed], points[failed], floor)
                 waiting = Boxes.join([waiting, *parts])
                 if first:
                     rescue(np.unique(boxes.row[failed]))
         progress.seconds[busy] -= (compiled.now() - started) / max(1, len(busy))
         first = False
-    solved = floor >= progress.cost * (1 - solver.tolerance)
-    progress.bound = np.where(solved, progress.cost, floor)
+    optimal = floor >= progress.cost * (1 - solver.tolerance)
+    progress.bound = np.where(optimal, progress.cost, floor)
 
 
-def _just_over(ceilings: Floats) -> Floats:
-    return np.nextafter(ceilings, np.inf)
-
-
-def _try_points(
-    space: Space,
-    boxes: Boxes,
-    answers: Answers,
-    progress: Progress,
-    flips: Callable[[Ints, Floats], Mask],
-) -> Mask:
-    """Keep the points that are valid and flip the model. Returns the boxes whose point is not."""
-    tried = np.flatnonzero(answers.found)
-    rows = boxes.row[tried]
-    records = space.records(rows, answers.point[tried])
+def _offer(progress: Progress, rows: Ints, points: Floats, flips: _Flips) -> Mask:
+    """Keep the points that are valid and flip the model, and say which they are."""
+    space = progress.space
+    records = space.records(rows, points)
     works = space.valid(rows, records)
     works[works] = flips(rows[works], records[works])
-    progress.offer(rows[works], space.completed(answers.point[tried], records)[works])
-    failed = np.zeros(len(boxes), dtype=bool)
-    failed[tried[~works]] = True
-    return failed
+    progress.offer(rows[works], space.completed(points, records)[works])
+    return works
 
 
 def _divide(
@@ -128,7 +107,7 @@ def _divide(
     kept = same(actual, own)
     broken = np.zeros((len(boxes), 0), dtype=bool)
     if constraints.members:
-        singles = whole_boxes(space)[boxes.row]
+        singles = Boxes.whole(space)[boxes.row]
         chosen = slice(space.chosen)
         for v in range(space.chosen):
             singles.blank[:, v] = space.blank_bits(v, actual[:, v]) * ~kept[:, v]

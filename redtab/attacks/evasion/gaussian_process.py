@@ -23,7 +23,7 @@ class GaussianProcess:
             earlier = self._answers.get(row, table[:0])
             self._answers[row] = np.concatenate([earlier, table[part]])[-_REMEMBERED:]
 
-    def promise(self, rows: Ints, shifts: Floats, radii: Floats) -> Floats:
+    def lower_confidence_bound(self, rows: Ints, shifts: Floats, radii: Floats) -> Floats:
         """An optimistic guess at each proposal's distance from flipping, in standard deviations."""
         guesses = np.zeros(len(rows))
         for row, part in _by_row(rows):

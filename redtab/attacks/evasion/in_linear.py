@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from redtab.attacks.evasion.boxes import Answers, Boxes
+from redtab.attacks.evasion.boxes import Boxes
 from redtab.attacks.evasion.probes import Probes
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.errors import NotApplicable
@@ -21,6 +21,7 @@ _CURVES: dict[int, Any] = {
 _OPTIONS_PER_BATCH = 500_000
 _FEW_VALUES = 64
 _STACK_HEIGHT = 1024
+_Work = tuple[Floats, Floats, Floats]
 
 
 class LinearSolver:
@@ -42,18 +43,17 @@ class LinearSolver:
             for v, others in enumerate(probes.others)
         ]
         self.effects = self._effects(self.listed)
-        inputs = np.concatenate(
-            [self._by_variable(t) for t in probes.of_rows(np.arange(len(space)))]
-        )
+        self.batch = _OPTIONS_PER_BATCH // sum(len(listed) + 2 for listed in self.listed)
+        rows = np.arange(len(space))
+        inputs = np.concatenate([self._by_variable(table) for table in probes.of_rows(rows)])
         self.own_effect, margin = inputs[:, :-1], inputs.sum(axis=1) + model.intercept
         precision = probes.precision()
-        probes.confirm(np.arange(len(space)), space.own, expit(margin), 1e3 * precision)
+        probes.confirm(rows, space.own, expit(margin), 1e3 * precision)
         self.sign = np.where(flagged != box.reversed, 1.0, -1.0)
         edge = logit(np.clip(1 - threshold if box.reversed else threshold, 1e-300, 1 - 1e-16))
         self.need = self.sign * (margin - edge)
-        size = (
-            np.abs(inputs).sum(axis=1) + abs(model.intercept) + 1 / (1 - expit(abs(edge)) + 1e-16)
-        )
+        size = np.abs(inputs).sum(axis=1) + abs(model.intercept)
+        size += 1 / (1 - expit(abs(edge)) + 1e-16)
         self.slack = 2 * error + 16 * precision * size
 
     def _by_variable(self, table: Floats) -> Floats:
@@ -96,33 +96,22 @@ class LinearSolver:
         """One variable's options in each box: to stay, each listed value, and its stretch."""
         space, rows, listed = self.space, boxes.row, self.listed[v]
         own, sign, had = space.own[rows, v], self.sign[rows], self.own_effect[rows, v]
-        low, high = boxes.low[:, v], boxes.high[:, v]
         table = np.zeros((len(boxes), len(listed) + 2, 9))
         stay, values, stretch = table[:, 0].T, np.moveaxis(table[:, 1:-1], 2, 0), table[:, -1].T
         stay[knapsack.COST], stay[knapsack.START] = np.where(boxes.stay[:, v], 0, np.inf), own
-        allowed = (listed >= low[:, None]) & (listed <= high[:, None])
-        if space.numeric[v]:
-            allowed &= space.columns[v].is_amount(listed) & (
-                space.grids[v].nearest(listed) == listed
-            )
-        else:
-            allowed &= np.isin(listed, space.levels[v])
-        allowed |= (boxes.blank[:, v, None] & space.blank_bits(v, listed)) != 0
+        allowed = boxes.allow(space, v, listed)
         values[knapsack.COST] = np.where(allowed, space.costs(rows[:, None], v, listed), np.inf)
         values[knapsack.GAIN] = sign[:, None] * (had[:, None] - self.effects[v])
         values[knapsack.START], stretch[knapsack.COST] = listed, np.inf
         if v in self.curves:
             (kind, factor, origin, base), grid = self.curves[v], space.grids[v]
-            low = np.maximum(low, self.probes.spans[v, 0])
-            high = np.minimum(high, self.probes.spans[v, 1])
+            low = np.maximum(boxes.low[:, v], self.probes.spans[v, 0])
+            high = np.minimum(boxes.high[:, v], self.probes.spans[v, 1])
             moves = low <= high
             low, high = np.where(moves, low, origin), np.where(moves, high, origin)
-            rises = sign * factor < 0
-            wanted = np.where(
-                space.is_amount[rows, v], grid.nearest(own), np.where(rises, low, high)
-            )
-            start = np.clip(wanted, low, high)
-            graded = space.is_amount[rows, v] & (space.norm != "l0")
+            rises, amount = sign * factor < 0, space.is_amount[rows, v]
+            wanted = np.where(amount, grid.nearest(own), np.where(rises, low, high))
+            start, graded = np.clip(wanted, low, high), amount & (space.norm != "l0")
             cost = np.where(graded, space.costs(rows, v, start), space.weight[v])
             effect = base + factor * (_CURVES[kind](start) - _CURVES[kind](origin))
             stretch[knapsack.COST] = np.where(moves, cost, np.inf)
@@ -136,48 +125,35 @@ class LinearSolver:
             stay[knapsack.COST, (stretch[knapsack.COST] == 0) & (start == own)] = np.inf
         return table
 
-    def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> Answers:
-        step = max(1, _OPTIONS_PER_BATCH // sum(len(listed) + 2 for listed in self.listed))
-        parts = [slice(start, start + step) for start in range(0, len(boxes), step)]
-        return Answers.join([self._solve(boxes[part], ceilings[part], seconds) for part in parts])
-
     def regions(self, rows: Ints, points: Floats) -> tuple[Floats, Floats]:
         return points, points
 
-    def _solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> Answers:
+    def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> tuple[Any, ...]:
         space, count = self.space, len(self.listed)
         options = np.concatenate([self._options(boxes, v) for v in range(count)], axis=1)
         starts = np.cumsum([0, *(len(listed) + 2 for listed in self.listed)]).astype(np.int32)
         best, results = np.zeros((len(boxes), count, 2)), np.empty((len(boxes), 2))
         continuous = [v for v in self.curves if space.grids[v].decimals is None]
         limits = space.cost_step(), self.tolerance / 4
+        shapes = (_STACK_HEIGHT, count, 4), _STACK_HEIGHT, (3, count, 2)
 
-        def make_worker(clock: Floats) -> Any:
-            work = (
-                np.empty((_STACK_HEIGHT, count, 4)),
-                np.empty(_STACK_HEIGHT),
-                np.zeros((3, count, 2)),
-            )
-
-            def solve_for(box: int, need: float, deadline: float) -> tuple[float, float]:
+        def solve_box(box: int, clock: Floats, deadline: float, work: _Work) -> None:
+            def solve_for(need: float, deadline: float) -> tuple[float, float]:
                 if space.norm == "linf":
                     return knapsack.smallest_radius(options[box], starts, need, best[box])
                 task = (options[box], starts, need, *limits, ceilings[box] * (1 + 1e-11))
                 return knapsack.cheapest_sum(*task, clock, deadline, *work, best[box])
 
-            def solve_box(box: int, deadline: float) -> None:
-                # The bound allows for rounding in the model's favour, and the point against it.
-                need, slack = self.need[boxes.row[box]], self.slack[boxes.row[box]]
-                hopeful, bound = solve_for(box, need - slack, (deadline + compiled.now()) / 2)
-                tie = best[box].copy()
-                results[box] = solve_for(box, need + slack, deadline)[0], bound
-                if results[box, 0] > 1.001 * hopeful and not continuous:
-                    # A record that ties with the threshold is left to the real model.
-                    results[box, 0], best[box] = hopeful, tie
+            # The bound allows for rounding in the model's favour, and the point against it.
+            need, slack = self.need[boxes.row[box]], self.slack[boxes.row[box]]
+            hopeful, bound = solve_for(need - slack, (deadline + compiled.now()) / 2)
+            tie = best[box].copy()
+            results[box] = solve_for(need + slack, deadline)[0], bound
+            if results[box, 0] > 1.001 * hopeful and not continuous:
+                # A record that ties with the threshold is left to the real model.
+                results[box, 0], best[box] = hopeful, tie
 
-            return solve_box
-
-        boxes.share_out(make_worker, seconds)
+        boxes.share_out(solve_box, lambda: [np.zeros(shape) for shape in shapes], seconds)
         picked = np.take_along_axis(options, best[:, :, :1].astype(np.int64), axis=1)
         points = picked[..., knapsack.START] + picked[..., knapsack.DIRECTION] * best[..., 1]
         for v in self.curves:
@@ -188,4 +164,4 @@ class LinearSolver:
                 value = np.where(up, *grid.inside(points[:, v], points[:, v]))
             points[moved, v] = np.clip(value, boxes.low[:, v], boxes.high[:, v])[moved]
         found = (results[:, 0] <= ceilings * (1 + 1e-11)) & (results[:, 0] < np.inf)
-        return Answers(points, found, results[:, 1])
+        return points, found, results[:, 1]

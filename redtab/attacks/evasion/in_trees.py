@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from redtab.attacks.evasion.boxes import Answers, Boxes, Worker
+from redtab.attacks.evasion.boxes import Boxes
 from redtab.attacks.evasion.cells import Cells, find_cells
 from redtab.attacks.evasion.probes import Probes
+from redtab.attacks.evasion.space import batches
 from redtab.core.arrays import Floats
 from redtab.solver.branching import Stack, cheapest_point
 from redtab.solver.ensemble import MAX_DEPTH, Ensemble
@@ -42,13 +43,7 @@ class TreeSolver:
             bool(lower): _aim(ensemble, threshold, bool(lower), box.reversed)
             for lower in np.unique(self.flagged)
         }
-
-    def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> Answers:
-        """Each box's answer. The boxes of a row share its `seconds`, which are counted down."""
-        width = max(len(self.cells.first), self.ensemble.width)
-        step = max(1, _CELLS_PER_BATCH // width)
-        parts = [slice(start, start + step) for start in range(0, len(boxes), step)]
-        return Answers.join([self._solve(boxes[part], ceilings[part], seconds) for part in parts])
+        self.batch = _CELLS_PER_BATCH // max(len(self.cells.first), ensemble.width)
 
     def regions(self, rows: Any, points: Floats) -> tuple[Floats, Floats]:
         """Around each point, a box of values that all reach the same leaves."""
@@ -63,11 +58,9 @@ class TreeSolver:
 
     def _walk(self, rows: Any, at: Any) -> tuple[Floats, Any, Any]:
         splits, sums = self.cells.splits, np.empty(len(rows))
-        low, high = (
-            np.tile(ends, (len(rows), 1)) for ends in (splits.starts[:-1], splits.starts[1:] - 1)
-        )
-        for start in range(0, len(rows), step := max(1, _CELLS_PER_BATCH // self.ensemble.width)):
-            part = slice(start, start + step)
+        low = np.tile(splits.starts[:-1], (len(rows), 1))
+        high = np.tile(splits.starts[1:] - 1, (len(rows), 1))
+        for part in batches(len(rows), self.ensemble.width, _CELLS_PER_BATCH):
             task = (self._inputs(rows[part]), at[part], sums[part], low[part], high[part])
             leaf_regions(self.ensemble.nodes, splits, *task)
         return sums, low, high
@@ -90,53 +83,44 @@ class TreeSolver:
         values, costs = np.empty((2, len(boxes), len(cells.first)))
         for variable, column in enumerate(space.columns):
             start, end = cells.splits.starts[variable : variable + 2]
-            amounts, grid = cells.amounts_end[variable] - start, space.grids[variable]
-            low = np.maximum(cells.first[start:end], boxes.low[:, variable, None])
-            high = np.minimum(cells.last[start:end], boxes.high[:, variable, None])
+            middle, grid = cells.amounts_end[variable], space.grids[variable]
+            low = np.maximum(cells.first[start:middle], boxes.low[:, variable, None])
+            high = np.minimum(cells.last[start:middle], boxes.high[:, variable, None])
             wanted = np.nan_to_num(grid.nearest(space.own[rows, variable, None]))
             value = np.minimum(np.maximum(wanted, low), high)
-            if not column.numeric:
-                possible = (low <= high) & np.isin(cells.first[start:end], space.levels[variable])
-            else:
-                for _ in column.special:
-                    rises = (value == low) | ((value < high) & (value > wanted))
-                    beside = np.where(rises, grid.after(value), grid.before(value))
-                    value = np.where(np.isin(value, column.special), beside, value)
-                possible = (low <= value) & (value <= high)
-                possible[:, amounts:] = False
-                value[:, amounts:] = cells.first[start + amounts : end]
-            if len(space.blanks[variable]):
-                bits = space.blank_bits(variable, cells.first[start + amounts : end])
-                possible[:, amounts:] |= (boxes.blank[:, variable, None] & bits) != 0
-            values[:, start:end] = value
-            cost = space.costs(rows[:, None], variable, value)
+            for _ in column.special:
+                rises = (value == low) | ((value < high) & (value > wanted))
+                beside = np.where(rises, grid.after(value), grid.before(value))
+                value = np.where(np.isin(value, column.special), beside, value)
+            values[:, start:middle], possible = value, (low <= value) & (value <= high)
+            if len(others := cells.first[middle:end]):
+                values[:, middle:end] = others
+                possible = np.hstack([possible, boxes.allow(space, variable, others)])
+            cost = space.costs(rows[:, None], variable, values[:, start:end])
             costs[:, start:end] = np.where(possible, cost, np.inf)
         box, staying = np.nonzero(boxes.stay)
         own = self.own[rows[box], staying]
         values[box, own], costs[box, own] = space.own[rows[box], staying], 0.0
         return values, costs
 
-    def _solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> Answers:
+    def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> tuple[Any, ...]:
         nodes, splits, space = self.ensemble.nodes, self.cells.splits, self.space
         (values, costs), inputs = self._offers(boxes), self._inputs(boxes.row)
         best, results = self.own[boxes.row], np.empty((len(boxes), 2))
         additive, step = space.norm != "linf", space.cost_step()
         capacity = 3 * len(nodes.feature) + min(_SPARE_NODES, 100 * len(nodes.feature))
 
-        def make_worker(clock: Floats) -> Worker:
-            work = Work.allocate(splits, capacity, MAX_DEPTH), Stack.allocate(len(space.columns))
+        def allocate() -> tuple[Work, Stack]:
+            return Work.allocate(splits, capacity, MAX_DEPTH), Stack.allocate(len(space.columns))
 
-            def solve_box(box: int, deadline: float) -> None:
-                row = boxes.row[box]
-                task = (*self.aims[bool(self.flagged[row])], inputs[box], costs[box], self.own[row])
-                limits = (additive, step, ceilings[box], clock, deadline)
-                results[box] = cheapest_point(nodes, splits, *task, *limits, *work, best[box])
+        def solve_box(box: int, clock: Floats, deadline: float, work: tuple[Work, Stack]) -> None:
+            row = boxes.row[box]
+            task = (*self.aims[bool(self.flagged[row])], inputs[box], costs[box], self.own[row])
+            limits = (additive, step, ceilings[box], clock, deadline)
+            results[box] = cheapest_point(nodes, splits, *task, *limits, *work, best[box])
 
-            return solve_box
-
-        boxes.share_out(make_worker, seconds)
-        points = np.take_along_axis(values, best, axis=1)
-        return Answers(points, results[:, 0] < np.inf, results[:, 1])
+        boxes.share_out(solve_box, allocate, seconds)
+        return np.take_along_axis(values, best, axis=1), results[:, 0] < np.inf, results[:, 1]
 
 
 def _aim(

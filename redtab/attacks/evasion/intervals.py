@@ -13,7 +13,7 @@ class Interval(NDArrayOperatorsMixin):
     With `levels`, the ends are positions in that list. Unsupported operations raise `TypeError`.
     """
 
-    def __init__(self, low: Any, high: Any, levels: tuple[Any, ...] | None = None) -> None:
+    def __init__(self, low: Any, high: Any, levels: tuple[Any, ...] = ()) -> None:
         self.low, self.high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
         self.levels = levels
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from redtab.attacks.evasion.space import FAR, Space
-from redtab.core.arrays import Floats, Ints
+from redtab.attacks.evasion.space import FAR, Space, batches
+from redtab.core.arrays import Floats, Ints, storage
 from redtab.core.errors import ModelError, NotApplicable, withheld
 from redtab.models.scoring import Scorer
 from redtab.models.white_box import WhiteBox
 
 _CELLS_PER_CALL = 4_000_000
 _KNOTS = 64
-_NARROW_DTYPES = ("float32", "float[", "int8", "int16", "uint8", "uint16")
+_NARROW_DTYPES = (np.float32, np.int8, np.int16, np.uint8, np.uint16)
 # A column that does not keep its order, such as one-hot encoded integers, is listed in full.
 MAX_LISTED_VALUES = 20_000
 
@@ -22,8 +22,8 @@ MAX_LISTED_VALUES = 20_000
 class Probes:
     """The values that each variable can take in any row, and the model's inputs at those values.
 
-    `spans` holds each variable's lowest and highest amount, and `others` its levels, gaps, special
-    codes and off-grid values, sorted. `variable_of` maps inputs to variables, or to -1 if frozen.
+    `spans` holds each variable's lowest and highest amount, and `others` its levels, blanks and
+    off-grid values, sorted. `variable_of` maps inputs to variables, or to -1 if frozen.
     """
 
     def __init__(self, model: Scorer, box: WhiteBox, space: Space, low: Floats, high: Floats):
@@ -49,7 +49,7 @@ class Probes:
 
     def key(self) -> tuple[object, ...]:
         """Equal for two sets of rows whose probes are the same."""
-        kinds = tuple(map(repr, self.space.writer.dtypes.values()))
+        kinds = tuple(map(repr, self.space.decoder.dtypes.values()))
         values = (self.spans.tobytes(), *(others.tobytes() for others in self.others))
         return (*self.space.columns, *self.space.grids, kinds, values)
 
@@ -78,30 +78,27 @@ class Probes:
         """The relative error of the arithmetic that the model's steps may use."""
         dtypes = self.space.rows[self.model.columns].dtypes
         # NumPy takes the logarithm of a small integer in single precision.
-        narrow = any(str(dtype).lower().startswith(_NARROW_DTYPES) for dtype in dtypes)
+        narrow = any(storage(dtype) in _NARROW_DTYPES for dtype in dtypes)
         return float(np.finfo(np.float32 if narrow else np.float64).eps)
 
     def of_rows(self, rows: Ints) -> Iterator[Floats]:
         """The model's inputs for unchanged rows, in chunks."""
-        step = max(1, _CELLS_PER_CALL // len(self.box.sources))
-        for start in range(0, len(rows), step):
-            yield self.box.encode(self.space.rows.iloc[rows[start : start + step]])
+        for part in batches(len(rows), len(self.box.sources), _CELLS_PER_CALL):
+            yield self.box.encode(self.space.rows.iloc[rows[part]])
 
     def frame(self, rows: Ints, points: Floats) -> pd.DataFrame:
         """Rows with their variables set to `points`, whether or not that is a valid record."""
         records = self.space.original[rows]
         records[:, self.space.positions] = points
-        return self.space.writer.features(rows, records)
+        return self.space.decoder.features(rows, records)
 
     def chunks(self, values: Sequence[Floats]) -> Iterator[Floats]:
         """The model's inputs when each variable runs through its own `values`, in chunks."""
-        size, step = max(map(len, values)), max(1, _CELLS_PER_CALL // len(self.box.sources))
-        for start in range(0, size, step):
-            rows = np.zeros(min(step, size - start), dtype=np.int64)
+        for part in batches(max(map(len, values)), len(self.box.sources), _CELLS_PER_CALL):
+            rows = np.zeros(part.stop - part.start, dtype=np.int64)
             points = self.space.own[rows]
             for variable, column in enumerate(values):
-                part = column[start : start + step]
-                points[: len(part), variable] = part
+                points[: len(column[part]), variable] = column[part]
             yield self.box.encode(self.frame(rows, points))
 
     def inputs(self, values: Sequence[Floats], features: Sequence[int]) -> Floats:
@@ -119,9 +116,8 @@ class Probes:
 
     def require_scores(self, real: Floats, scores: Floats, tolerance: float) -> None:
         """Raise `NotApplicable` unless the array form's `scores` are the `real` model's."""
-        if not np.allclose(
-            1 - scores if self.box.reversed else scores, real, rtol=0, atol=tolerance
-        ):
+        scores = 1 - scores if self.box.reversed else scores
+        if not np.allclose(scores, real, rtol=0, atol=tolerance):
             raise NotApplicable("The model's scores differ from those of its array form.")
 
 

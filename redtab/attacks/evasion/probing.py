@@ -83,7 +83,7 @@ def even_grids(
 
 
 def even_grid(cells: pd.Series, points: int, valid: Column | None = None) -> np.ndarray:
-    """A category's levels, or even steps over a number's range. Gaps are left out."""
+    """A categorical column's levels, or even steps over a number's range. No missing value."""
     if points < 1:
         raise InputError(f"A grid needs 1 point or more, not {points}.")
     if cells.isna().all():

@@ -1,14 +1,16 @@
 """The front of the evasion attack: it chooses a search, and has the results judged."""
 
 import math
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.black_box import Ask, BlackBox, Strategy
+from redtab.attacks.evasion.boxes import Boxes
 from redtab.attacks.evasion.constraints import Constraints
-from redtab.attacks.evasion.exact import Solver, search_exactly, whole_boxes
+from redtab.attacks.evasion.exact import Solver, search_exactly
 from redtab.attacks.evasion.in_linear import LinearSolver
 from redtab.attacks.evasion.in_trees import TreeSolver
 from redtab.attacks.evasion.probes import Probes
@@ -24,7 +26,7 @@ from redtab.core.faults import faultless
 from redtab.models.judging import judge
 from redtab.models.oracle import Oracle
 from redtab.models.scoring import Scorer, require_repeated, scorer
-from redtab.models.white_box import WhiteBox, open_model
+from redtab.models.white_box import open_model
 from redtab.solver.ensemble import Linear
 
 DEFAULT_QUERIES = 1_000
@@ -48,14 +50,14 @@ def evade(
 ) -> Evasion:
     """For each row, the cheapest valid change within the threat that reverses its decision.
 
-    With `access="white"`, trees and linear models are searched exactly, which answers the problem
-    of Kantchelian, Tygar and Joseph (2016). Other models, an `Oracle`, and `access="score"` or
-    `"label"` get a black-box search, which proves nothing.
+    The changed row is an adversarial example. With white-box access (`access="white"`), trees and
+    linear models are searched exactly (Kantchelian, Tygar and Joseph 2016). Other models, an
+    `Oracle`, and `access="score"` or `"label"` get a black-box search, which proves nothing.
 
-    A number's change costs its size over the column's `scale`: its median absolute deviation
-    ("spread"), its training "range", or the value in a mapping. A new level costs 1, and so does
-    filling a cell in or leaving it blank. `cost` adds
-    these up ("l1"), takes the largest ("linf"), or counts the changed columns ("l0").
+    A number's perturbation costs its size over the column's `scale`: its median absolute deviation
+    ("spread"), its training "range", or the value in a mapping. A new categorical level costs 1,
+    and so does filling in or leaving a missing value. `cost` adds these up ("l1"), takes the
+    largest ("linf"), or counts the changed columns ("l0").
 
     `queries` (by default 1,000) and `seconds` are limits for each row. With a `budget`, dearer
     changes are ignored, and "safe" means safe within it. `strategy="ice"` makes a search with
@@ -71,18 +73,16 @@ def evade(
     if strategy == "ice" and access == "label":
         raise InputError("ICE curves need scores, so they cannot guide a search by labels.")
     space = Space(domain, rows, cost, scale)
-    progress = Progress(space, math.inf if seconds is None else seconds, budget or math.inf)
     real = None if isinstance(model, Oracle) else scorer(model, domain)
-    notes: list[str] = []
+    known = real(space.rows) if real is not None and len(rows) else None
+    progress, notes = Progress(space, known, seconds or math.inf, budget or math.inf), list[str]()
     if not len(rows):
         return _judged(progress, real, 0.0, access, notes)
     if real is not None and access == "white":
         try:
-            return _search_white_box(real, progress, seed)
+            return _search_white_box(real, replace(progress), seed)
         except NotApplicable as reason:
             notes.append(f"{reason} It was searched as a black box, which proves nothing.")
-            progress = Progress(space, progress.limit, progress.budget)
-    progress.scores = None if real is None else real(space.rows[domain.features])
     scores = access != "label"
     oracle = model if real is None else Oracle(real, domain, access="score" if scores else "label")
     _search_black_box(oracle, progress, queries or DEFAULT_QUERIES, scores, strategy, seed)
@@ -90,9 +90,11 @@ def evade(
     return _judged(progress, real, oracle.threshold, method, notes)
 
 
-def _asker(score: ScoreFunction, threshold: float, space: Space, flagged: Mask) -> Ask:
+def _asker(score: ScoreFunction, threshold: float, progress: Progress, answers: Floats) -> Ask:
+    flagged, progress.start = answers >= threshold, np.abs(answers - threshold)
+
     def ask(rows: Ints, records: Floats) -> tuple[Floats, Mask]:
-        answers = score(space.writer.features(rows, records))
+        answers = score(progress.space.decoder.features(rows, records))
         flips = ((answers >= threshold) != flagged[rows]) & ~np.isnan(answers)
         return np.where(flagged[rows], answers - threshold, threshold - answers), flips
 
@@ -111,25 +113,21 @@ def _search_black_box(
     known = progress.scores
     answers = oracle(space.rows[space.schema.names]) if known is None else oracle.disclosed(known)
     progress.queries += 1
-    flagged, answered = answers >= threshold, np.flatnonzero(~np.isnan(answers))
-    progress.start = np.abs(answers - threshold)
     if space.chosen:
-        ask = _asker(oracle, threshold, space, flagged)
+        ask = _asker(oracle, threshold, progress, answers)
+        answered = np.flatnonzero(~np.isnan(answers))
         BlackBox(progress, ask, answered, queries, scores, seed).run(strategy)
 
 
 def _search_white_box(model: Scorer, progress: Progress, seed: int) -> Evasion:
-    space = progress.space
-    box = open_model(model, space.rows)
-    threshold = model.threshold(space.domain)
-    scores = progress.scores = model(space.rows)
-    flagged, progress.start = scores >= threshold, np.abs(scores - threshold)
+    space, scores = progress.space, np.asarray(progress.scores)
+    box, threshold = open_model(model, space.rows), model.threshold(space.domain)
     method = f"exact search in {'a linear model' if isinstance(box.learner, Linear) else 'trees'}"
     if not space.chosen:
         progress.bound[:] = np.inf
         return _judged(progress, model, threshold, method, [])
-    ask = _asker(model, threshold, space, flagged)
-    constraints, boxes = Constraints(space), whole_boxes(space)
+    ask = _asker(model, threshold, progress, scores)
+    constraints, boxes = Constraints(space), Boxes.whole(space)
     if constraints.members:
         constraints.broken(boxes)
     probes = Probes(model, box, space, boxes.low, boxes.high)
@@ -137,7 +135,11 @@ def _search_white_box(model: Scorer, progress: Progress, seed: int) -> Evasion:
     def rescue(rows: Ints) -> None:
         BlackBox(progress, ask, rows, _RESCUE_QUERIES, True, seed).run("auto")
 
-    solver = _solver(box, probes, threshold, scores)
+    solver: Solver
+    if isinstance(box.learner, Linear):
+        solver = LinearSolver(box.learner, probes, threshold, scores >= threshold)
+    else:
+        solver = TreeSolver(box.learner, probes, threshold, scores)
     search_exactly(solver, constraints, boxes, progress, lambda *asked: ask(*asked)[1], rescue)
     notes = []
     if not all(source.certain for source in box.sources):
@@ -146,18 +148,8 @@ def _search_white_box(model: Scorer, progress: Progress, seed: int) -> Evasion:
     return _judged(progress, model, threshold, method, notes)
 
 
-def _solver(box: WhiteBox, probes: Probes, threshold: float, scores: Floats) -> Solver:
-    if isinstance(box.learner, Linear):
-        return LinearSolver(box.learner, probes, threshold, scores >= threshold)
-    return TreeSolver(box.learner, probes, threshold, scores)
-
-
 def _judged(
-    progress: Progress,
-    model: Scorer | None,
-    threshold: float,
-    method: str,
-    notes: list[str],
+    progress: Progress, model: Scorer | None, threshold: float, method: str, notes: list[str]
 ) -> Evasion:
     """The result, without any example that the judge rejects."""
     space, found = progress.space, np.isfinite(progress.cost)
@@ -176,12 +168,8 @@ def _judged(
             progress.bound[np.flatnonzero(found)[~passed]] = 0.0
             found[found] = passed
             examples = space.examples(found, progress.point)
-    proved = np.where(
-        found,
-        (progress.bound >= progress.cost) & (progress.bound > 0),
-        progress.bound > progress.budget,
-    )
-    proved |= np.isinf(progress.bound)
+    optimal = (progress.bound >= progress.cost) & (progress.bound > 0)
+    proved = np.where(found, optimal, progress.bound > progress.budget) | np.isinf(progress.bound)
     table = {
         "status": np.array(["unknown", "safe", "found", "optimal"])[2 * found + proved],
         "cost": np.where(found, progress.cost, np.nan),

@@ -1,4 +1,4 @@
-"""Where each row may move, and what a move costs."""
+"""The threat model in arrays: how each row may be perturbed, and at what cost."""
 
 import math
 from collections.abc import Mapping
@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from redtab.attacks.evasion.decoding import Decoder, integer_limits, with_room
 from redtab.attacks.evasion.grid import Grid
 from redtab.attacks.evasion.scales import Scale, scale_of
-from redtab.attacks.evasion.writing import Writer, integer_limits, with_room
 from redtab.core.arrays import Floats, Ints, Mask, same, storage
 from redtab.core.column import Column
 from redtab.core.domain import Domain
@@ -38,15 +38,11 @@ class Space:
         self.domain, self.schema, self.norm = domain, domain.schema, cost
         self.original = self.schema.encode(rows)
         self.rows = rows = with_room(domain, rows)
-        if any(
-            not c.numeric and (v < 0).any()
-            for c, v in zip(self.schema, self.original.T, strict=True)
-        ):
+        if (self.original[:, [not column.numeric for column in self.schema]] < 0).any():
             self.schema = _with_all_levels(self.schema, rows)
             self.original = self.schema.encode(rows)
-        self.writer = Writer(self.schema, rows, self.original)
-        dtypes = self.writer.dtypes
-        changes = domain.threat.changes
+        self.decoder = Decoder(self.schema, rows, self.original)
+        dtypes, changes = self.decoder.dtypes, domain.threat.changes
         names = [name for name in self.schema.names if name in changes]
         self.chosen = len(names)
         for name, formula in self.schema.derived.items():
@@ -55,55 +51,43 @@ class Space:
         self.positions = np.array([self.schema.positions[name] for name in names], dtype=np.int64)
         self.numeric = np.array([column.numeric for column in self.columns], dtype=bool)
         self.grids = [_grid(column, dtypes[column.name]) for column in self.columns]
-        self._single = [
-            variable for variable, grid in enumerate(self.grids[: self.chosen]) if grid.single
-        ]
         self.own = self.original[:, self.positions]
         self.low, self.high = np.empty_like(self.own), np.empty_like(self.own)
         self.is_amount = np.zeros(self.own.shape, dtype=bool)
         self.weight, self.unit = np.zeros(len(names)), np.ones(len(names))
         self.levels: dict[int, Ints] = {}
         self.limits: dict[int, Floats] = {}
-        self.blanks = [
-            np.array(changes[c.name].blanks(c) if c.name in changes else c.blanks)
-            for c in self.columns
-        ]
-        self.may_blank = np.tile(np.array(list(map(len, self.blanks))) > 0, (len(rows), 1))
-        self._codes = np.full(
-            (len(names), max((len(c.special) for c in self.columns), default=0)), np.nan
-        )
-        for variable, column in enumerate(self.columns):
+        self.blanks = [np.array(column.blanks) for column in self.columns]
+        self.may_blank = np.zeros(self.own.shape, dtype=bool)
+        most_codes = max((len(column.special) for column in self.columns), default=0)
+        self._codes = np.full((len(names), most_codes), np.nan)
+        for variable, (column, grid) in enumerate(zip(self.columns, self.grids, strict=True)):
             own, change = self.own[:, variable], changes.get(column.name)
-            low: Any
-            high: Any
-            if change is None:
-                low, high = column.low, column.high
-            elif column.numeric:
+            floor, ceiling = integer_limits(dtypes[column.name])
+            low: Any = column.low
+            high: Any = column.high
+            if change and column.numeric:
                 low, high = change.reach(column, own)
                 # An open end has to stop somewhere, and a float32 must still hold it.
                 low, high = np.where(low == -np.inf, -FAR, low), np.where(high == np.inf, FAR, high)
                 limits = np.array([change.low or 0.0, change.high or 0.0])
-                limits = limits.clip(column.low, column.high).clip(
-                    *integer_limits(dtypes[column.name])
-                )
-                self.limits[variable] = np.array(self.grids[variable].inside(*limits))[
-                    np.isfinite(limits)
-                ]
+                limits = limits.clip(column.low, column.high).clip(floor, ceiling)
+                self.limits[variable] = np.array(grid.inside(*limits))[np.isfinite(limits)]
                 self.unit[variable] = scale_of(domain, column, scale)
-            else:
+            elif change:
                 self.levels[variable] = np.array(change.codes(column), dtype=np.int64)
                 may_change = (change.fill | ~np.isnan(own)) & bool(len(self.levels[variable]))
                 low, high = np.where(may_change, 0.0, np.inf), len(column.levels) - 1.0
             if column.numeric:
                 self.is_amount[:, variable] = column.is_amount(own)
-                floor, ceiling = integer_limits(dtypes[column.name])
-                low, high = np.maximum(low, floor), np.minimum(high, ceiling)
-                low, high = self.grids[variable].inside(low, high)
+                low, high = grid.inside(np.maximum(low, floor), np.minimum(high, ceiling))
+            if change:
+                self.weight[variable] = change.cost
+                self.blanks[variable] = np.array(change.blanks(column))
             self.low[:, variable], self.high[:, variable] = low, high
-            self.weight[variable] = change.cost if change else 0.0
             self._codes[variable, : len(column.special)] = column.special
-            if change and not change.fill:
-                self.may_blank[:, variable] &= column.is_amount(own)
+            if len(self.blanks[variable]):
+                self.may_blank[:, variable] = not change or change.fill or column.is_amount(own)
 
     def __len__(self) -> int:
         return len(self.own)
@@ -120,7 +104,7 @@ class Space:
         return np.where(by_size, graded, flat)
 
     def is_blank(self, variable: Any, values: Floats) -> Mask:
-        """Which of `values` are gaps or special codes. The two arguments broadcast."""
+        """Which of `values` are missing values or special codes. The two arguments broadcast."""
         blank = np.isnan(values)
         for codes in self._codes.T:
             blank = blank | (values == codes[variable])
@@ -146,16 +130,14 @@ class Space:
         original = self.original[rows]
         records = original.copy()
         records[:, self.positions[: self.chosen]] = points[:, : self.chosen]
-        for variable in self._single:
-            column = records[:, self.positions[variable]]
-            column[:] = self.grids[variable].stored(column)
+        for position, grid in zip(self.positions[: self.chosen], self.grids, strict=False):
+            if grid.single:
+                records[:, position] = grid.stored(records[:, position])
         return self.schema.derive(records, original)
 
     def completed(self, points: Floats, records: Floats) -> Floats:
         """The chosen variables of `points`, followed by the derived ones of their `records`."""
-        return np.column_stack(
-            [points[:, : self.chosen], records[:, self.positions[self.chosen :]]]
-        )
+        return np.hstack([points[:, : self.chosen], records[:, self.positions[self.chosen :]]])
 
     def valid(self, rows: Ints, records: Floats) -> Mask:
         """Which records obey the rules, and hold valid values in the columns that changed."""
@@ -175,7 +157,7 @@ class Space:
         """The original rows, with those that are `found` moved to their points."""
         records = self.original.copy()
         records[np.ix_(found, self.positions)] = points[found]
-        return self.writer.edited(records)
+        return self.decoder.edited(records)
 
     def cost_step(self) -> float:
         """A number that divides every possible cost, or 0 if there is none."""
@@ -185,16 +167,19 @@ class Space:
         return math.gcd(*map(round, thousandths.tolist())) / 1000
 
 
+def batches(count: int, width: int, cells: int) -> list[slice]:
+    """Slices over `count` rows of some `width`, each of up to so many `cells` or else one row."""
+    step = max(1, cells // width)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
 def _with_all_levels(schema: Schema, rows: pd.DataFrame) -> Schema:
     """The schema with the rows' unknown levels added. The threat still lets nobody move to them."""
-    columns = (
-        column
-        if column.numeric
-        else replace(
-            column, levels=tuple(dict.fromkeys([*column.levels, *rows[column.name].dropna()]))
-        )
-        for column in schema
-    )
+    columns = list(schema)
+    for position, column in enumerate(columns):
+        if not column.numeric:
+            levels = dict.fromkeys([*column.levels, *rows[column.name].dropna()])
+            columns[position] = replace(column, levels=tuple(levels))
     return replace(schema, columns=tuple(columns))
 
 

@@ -14,30 +14,23 @@ def around_region(
 ) -> Boxes | None:
     """`box` cut along one face of the region `low` to `high`, or None if no face crosses it."""
     for v in variables:
-        if halves := _blank_or_not(box, v):
+        if halves := _one_option_apart(space, box, v):
             return halves
-        if box.low[0, v] <= box.high[0, v]:
-            if _stays_apart(space, box, v):
-                return _stay_or_move(box, v)
-            if box.low[0, v] < low[v] <= box.high[0, v]:
-                return _cut(space, box, v, float(space.grids[v].before(low[v])))
-            if box.low[0, v] <= high[v] < box.high[0, v]:
-                return _cut(space, box, v, float(high[v]))
+        if box.low[0, v] < low[v] <= box.high[0, v]:
+            return _cut(space, box, v, float(space.grids[v].before(low[v])))
+        if box.low[0, v] <= high[v] < box.high[0, v]:
+            return _cut(space, box, v, float(high[v]))
     return None
 
 
 def in_half(space: Space, box: Boxes, variables: Iterable[int]) -> Boxes | None:
     """`box` halved along the widest of `variables`, or None if they all hold one value."""
     widths = {}
-    for v in variables:
-        low, high = box.low[0, v], box.high[0, v]
-        if v < space.chosen and (halves := _blank_or_not(box, v)):
+    for v in (v for v in variables if v < space.chosen):
+        if halves := _one_option_apart(space, box, v):
             return halves
-        if v < space.chosen and low <= high:
-            if _stays_apart(space, box, v):
-                return _stay_or_move(box, v)
-            if low < high:
-                widths[v] = (high - low) / space.unit[v] * space.weight[v]
+        if box.low[0, v] < box.high[0, v]:
+            widths[v] = (box.high[0, v] - box.low[0, v]) / space.unit[v] * space.weight[v]
     if not widths:
         return None
     v = max(widths, key=lambda variable: widths[variable])
@@ -48,29 +41,21 @@ def in_half(space: Space, box: Boxes, variables: Iterable[int]) -> Boxes | None:
     return _cut(space, box, v, float(min(middle, space.grids[v].before(box.high[0, v]))))
 
 
-def _blank_or_not(box: Boxes, v: int) -> Boxes | None:
-    """One gap or special code apart from the variable's other options, if it has both."""
-    bits = int(box.blank[0, v])
-    first = bits & -bits
-    if not bits or (bits == first and not box.stay[0, v] and box.low[0, v] > box.high[0, v]):
-        return None
-    halves = box[[0, 0]]
-    halves.low[0, v], halves.high[0, v], halves.stay[0, v] = np.inf, -np.inf, False
-    halves.blank[:, v] = first, bits - first
-    return halves
-
-
-def _stays_apart(space: Space, box: Boxes, v: int) -> bool:
-    """Whether the old value is still an option, and is not one of the new values."""
-    own, grid = space.own[box.row[0], v], space.grids[v]
+def _one_option_apart(space: Space, box: Boxes, v: int) -> Boxes | None:
+    """A blank, or else an old value that is not among the new ones, apart from other options."""
+    bits, stays, moves = int(box.blank[0, v]), box.stay[0, v], box.low[0, v] <= box.high[0, v]
+    own, first = space.own[box.row[0], v], bits & -bits
     ordinary = space.is_amount[box.row[0], v] or not space.numeric[v]
-    among = ordinary and box.low[0, v] <= own <= box.high[0, v] and grid.nearest(own) == own
-    return bool(box.stay[0, v] and not among)
-
-
-def _stay_or_move(box: Boxes, v: int) -> Boxes:
-    halves = box[[0, 0]]
-    halves.low[0, v], halves.high[0, v], halves.stay[1, v] = np.inf, -np.inf, False
+    among = ordinary and box.low[0, v] <= own <= box.high[0, v]
+    if bits and (bits != first or stays or moves):
+        halves = box[[0, 0]]
+        halves.stay[0, v], halves.blank[:, v] = False, (first, bits - first)
+    elif stays and moves and not (among and space.grids[v].nearest(own) == own):
+        halves = box[[0, 0]]
+        halves.stay[1, v] = False
+    else:
+        return None
+    halves.low[0, v], halves.high[0, v] = np.inf, -np.inf
     return halves
 
 

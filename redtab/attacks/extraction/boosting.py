@@ -77,12 +77,12 @@ def split_points(booster: xgb.Booster) -> tuple[NDArray[np.int64], Singles, Sing
     """The columns, points and weights of the split points that gained most."""
     trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
     keys = ("left_children", "split_indices", "split_conditions", "loss_changes", "default_left")
-    left, columns, points, gains, gap_left = (np.concatenate([t[k] for t in trees]) for k in keys)
+    left, columns, points, gains, default = (np.concatenate([t[k] for t in trees]) for k in keys)
     inner = left >= 0
-    gaps = inner & (gap_left == 1)
-    pairs = np.vstack([np.c_[columns, points][inner], np.c_[columns, points + np.inf][gaps]])
+    missing = inner & (default == 1)
+    pairs = np.vstack([np.c_[columns, points][inner], np.c_[columns, points + np.inf][missing]])
     cuts, index = np.unique(pairs, axis=0, return_inverse=True)
-    weights = np.bincount(index.ravel(), np.sqrt(np.abs(np.r_[gains[inner], gains[gaps]])))
+    weights = np.bincount(index.ravel(), np.sqrt(np.abs(np.r_[gains[inner], gains[missing]])))
     kept = np.argsort(-weights, kind="stable")[:_MAX_CUTS]
     points = np.where(np.isinf(cuts[kept, 1]), np.nan, cuts[kept, 1])
     return cuts[kept, 0].astype(np.int64), points.astype("f"), weights[kept].astype("f")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from redtab.attacks.evasion.decoding import integer_limits
 from redtab.attacks.evasion.probing import require_distributions, simulate_queries
-from redtab.attacks.evasion.writing import integer_limits
 from redtab.core.arrays import Floats, Ints, Mask, canonical
 from redtab.core.column import Column
 from redtab.core.errors import InputError, NotApplicable, require_known

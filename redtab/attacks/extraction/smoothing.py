@@ -1,4 +1,4 @@
-"""A model that gets more from few answers than boosting does.
+"""Gaussian process regression, which gets more from few answers than boosting does.
 
 Its square matrices are symmetric, so only their lower triangles are worked out.
 """
@@ -57,7 +57,7 @@ class Smoother:
 
     def _sides(self, design: Singles) -> Singles:
         cells = design[:, self.columns]
-        # A cut at NaN separates gaps from amounts.
+        # A cut at NaN separates missing values from amounts.
         return np.where(np.isnan(self.points), np.isnan(cells), cells < self.points).astype("f")
 
     def _own_kernel(self) -> Singles:

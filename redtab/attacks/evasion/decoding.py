@@ -8,42 +8,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from redtab.core.arrays import (
-    EXACT_FLOATS,
-    Floats,
-    Ints,
-    Mask,
-    as_floats,
-    same,
-    storage,
-    with_cells,
-)
-from redtab.core.column import Column
+from redtab.core.arrays import EXACT_FLOATS, Floats, Ints, as_floats, same, storage, with_cells
 from redtab.core.domain import Domain
 from redtab.core.schema import Schema
 
 
-class Writer:
-    """Writes variations on `rows`, whose encoded form is `original`. Unchanged cells stay exact."""
+class Decoder:
+    """Decodes variations on `rows`, whose encoded form is `original`. Other cells stay exact."""
 
     def __init__(self, schema: Schema, rows: pd.DataFrame, original: Floats) -> None:
         self._schema, self._rows, self._original = schema, rows, original
-        self._cells = {name: _bare(cells) for name, cells in rows.items()}
-        self.dtypes = {name: self._cells[name].dtype for name in schema.names}
+        dtypes = dict(zip(rows.columns, rows.dtypes, strict=True))
+        self.dtypes = {name: dtypes[name] for name in schema.names}
         # Plain numbers of one dtype form one block: a table costs pandas time for each block.
         self._blocks: dict[Any, list[int]] = defaultdict(list)
-        self._apart: list[int] = []
+        self._apart: dict[int, pd.Series] = {}
         largest = np.abs(original).max(axis=0, initial=0.0)
-        for position, column in enumerate(schema):
-            cells = self._cells[column.name]
-            plain = column.numeric and isinstance(cells, np.ndarray)
-            # A formula may leave a gap, which an integer cannot hold.
+        for position, (column, dtype) in enumerate(zip(schema, self.dtypes.values(), strict=True)):
+            # A formula may leave a missing value, which an integer cannot hold.
             whole = largest[position] < EXACT_FLOATS and column.name not in schema.derived
-            if plain and (cells.dtype.kind == "f" or whole):
-                self._blocks[cells.dtype].append(position)
+            plain = isinstance(dtype, np.dtype) and dtype.kind in ("iuf" if whole else "f")
+            if column.numeric and plain:
+                self._blocks[dtype].append(position)
             else:
-                self._apart.append(position)
-        self._order = np.argsort(np.concatenate([*self._blocks.values(), self._apart]))
+                self._apart[position] = rows[column.name]
+        self._order = np.argsort(np.concatenate([*self._blocks.values(), [*self._apart]]))
         self._names = pd.Index(schema.names)
 
     def features(self, rows: Ints, records: Floats) -> pd.DataFrame:
@@ -52,15 +41,17 @@ class Writer:
             pd.DataFrame(records[:, positions].astype(dtype, copy=False), copy=False)
             for dtype, positions in self._blocks.items()
         ]
-        for position in self._apart:
+        for position, cells in self._apart.items():
             column, new = self._schema.columns[position], records[:, position]
             changed = ~same(new, self._original[rows, position])
             if (palette := self._palettes.get(position)) is not None and (new[changed] >= 0).all():
                 picks = np.where(changed, len(self._rows) + new, rows).astype(np.int64)
                 parts.append(pd.Series(palette.take(picks), dtype=palette.dtype, copy=False))
                 continue
-            cells = pd.Series(self._cells[column.name].take(rows)).reset_index(drop=True)
-            parts.append(_written(cells, changed, column, new) if changed.any() else cells)
+            cells = cells.take(rows).reset_index(drop=True)
+            if changed.any():
+                cells = with_cells(cells, changed, column.decode(new[changed]))
+            parts.append(cells)
         table: pd.DataFrame = parts[0]
         if len(parts) > 1 or self._apart:
             table = pd.concat(parts, axis=1, ignore_index=True).take(self._order, axis=1)
@@ -69,12 +60,12 @@ class Writer:
 
     @cached_property
     def _palettes(self) -> dict[int, Any]:
-        """For each category whose dtype holds all its levels: the rows' cells, then the levels."""
+        """For each categorical column whose dtype holds its levels: its cells, then the levels."""
         palettes, count = {}, len(self._rows)
-        for position in self._apart:
-            if levels := (column := self._schema.columns[position]).levels:
+        for position, cells in self._apart.items():
+            if count and (levels := self._schema.columns[position].levels):
                 places = np.arange(count + len(levels))
-                cells = pd.Series(self._cells[column.name]).take(places.clip(max=count - 1))
+                cells = cells.take(places.clip(max=count - 1))
                 palette = with_cells(cells, places >= count, np.fromiter(levels, object))
                 if palette.dtype == cells.dtype:
                     palettes[position] = palette.values
@@ -82,12 +73,9 @@ class Writer:
 
     def edited(self, records: Floats) -> pd.DataFrame:
         """All the rows, with their index and every column, and their features as in `records`."""
-        cells, changed = dict(self._cells), ~same(records, self._original)
-        for position in np.flatnonzero(changed.any(axis=0)):
-            column = self._schema.columns[position]
-            old = cells[column.name].copy()
-            cells[column.name] = _written(old, changed[:, position], column, records[:, position])
-        table = pd.DataFrame(dict(enumerate(cells.values())))
+        others = self._rows.drop(columns=self._names).reset_index(drop=True)
+        table = pd.concat([self.features(np.arange(len(records)), records), others], axis=1)
+        table = table.reindex(columns=self._rows.columns)
         table.index, table.columns = self._rows.index, self._rows.columns
         return table
 
@@ -99,7 +87,7 @@ def with_room(domain: Domain, rows: pd.DataFrame) -> pd.DataFrame:
         if name not in changes and name not in domain.schema.derived:
             continue
         column, kind = domain.schema[name], dtype.kind
-        # NumPy's integers and flags have no gap, unlike those of pandas and Arrow.
+        # NumPy's integers and flags have no missing value, unlike those of pandas and Arrow.
         no_gap = kind in "iub" and isinstance(dtype, np.dtype | pd.SparseDtype) and column.gaps
         if not column.numeric:
             if no_gap or (kind in "iuf" and any(isinstance(v, str) for v in column.levels)):
@@ -125,18 +113,3 @@ def integer_limits(dtype: Any) -> tuple[float, float]:
     limits = np.iinfo(storage(dtype))
     # As a float, the largest int64 would round up to a number that does not fit.
     return float(limits.min), float(np.floor(np.nextafter(float(limits.max + 1), 0)))
-
-
-def _bare(cells: pd.Series) -> Any:
-    """A column without its index, as a NumPy array if it holds plain numbers."""
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
-        return cells.to_numpy()
-    return cells.reset_index(drop=True)
-
-
-def _written(cells: Any, where: Mask, column: Column, encoded: Floats) -> Any:
-    values, plain = encoded[where], column.numeric and isinstance(cells, np.ndarray)
-    if plain and (cells.dtype.kind == "f" or np.isfinite(values).all()):
-        cells[where] = values
-        return cells
-    return with_cells(pd.Series(cells), where, column.decode(values))
