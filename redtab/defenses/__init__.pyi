@@ -1,4 +1,5 @@
-from .data.clustering import activation_clustering as activation_clustering
+from .data.activations import activation_clustering as activation_clustering
+from .data.activations import spectral_signature as spectral_signature
 from .data.defaults import default_defenses as default_defenses
 from .data.integrity import check_integrity as check_integrity
 from .data.label_check import out_of_fold as out_of_fold
@@ -7,7 +8,6 @@ from .data.scan.scanning import Scan as Scan
 from .data.scan.scanning import Suspect as Suspect
 from .data.scan.scanning import scan_triggers as scan_triggers
 from .data.scan.scanning import trigger_scan as trigger_scan
-from .data.spectral import spectral_signature as spectral_signature
 from .data.suspects import catch_curve as catch_curve
 from .data.suspects import remove_at_random as remove_at_random
 from .data.suspects import remove_flagged as remove_flagged

@@ -1,7 +1,7 @@
 """Membership inference: telling from a model's answers which rows it was trained on."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -170,9 +170,7 @@ def infer_membership(
     attacks, hardness = {LOSS: confidence(both, positive)}, np.zeros(len(answers))
     if known:
         hardness = confidence(known.scores, positive).mean(axis=0, where=~known.inside)
-        if oracle.access == "label":
-            decisions = (known.scores >= oracle.threshold).astype(np.float64)
-            known = References(candidates, decisions, known.inside)
+        known = replace(known, scores=oracle.disclosed(known.scores))
         attacks[CALIBRATED] = likelihood_ratios(both, known, positive, seed)
     rankings, controls = (
         {name: Ranking.of(scores[side], member, seed) for name, scores in attacks.items()}

@@ -1,7 +1,7 @@
 """Reference (shadow) models: how each row scores when it is trained on, and when it is not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,10 +50,11 @@ class References:
 
         This is how an attacker who knows about rounding or noise allows for it.
         """
-        scores = self.scores.copy()
-        for answers in scores:
-            answers[:] = guarded(lambda _: answers, guards)(self.candidates.rows)  # noqa: B023
-        return References(self.candidates, scores, self.inside)
+
+        def served(scores: Floats) -> Floats:
+            return guarded(lambda _: scores, guards)(self.candidates.rows)
+
+        return replace(self, scores=np.array([served(own) for own in self.scores.copy()]))
 
 
 def draw_candidates(domain: Domain, rows: int, seed: int) -> Candidates:

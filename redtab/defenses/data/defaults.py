@@ -28,9 +28,8 @@ def default_defenses(domain: Domain, *, seed: int = 0) -> pd.DataFrame:
         "comes from a source that harms the model",
     ]
     score = np.array(objections, dtype=np.float64).sum(axis=0)
-    return suspects(domain.train, score, score > 0).assign(
-        reason=np.select(objections, reasons, "")
-    )
+    verdicts = suspects(domain.train, score, score > 0)
+    return verdicts.assign(reason=np.select(objections, reasons, ""))
 
 
 def harmful_sources(domain: Domain, seed: int = 0) -> Mask:

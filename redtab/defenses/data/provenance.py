@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy import stats
 
 from redtab.core.arguments import checked
 from redtab.core.arrays import Ints, Mask
@@ -67,9 +67,9 @@ def reject_sources(
             base, checked = _two_samples(others, positive, max(len(added), 200), rng)
             rises.append(loss(np.append(base, added), checked) / loss(base, checked) - 1)
         # One honest table in twenty may lose a source.
-        margin = stdtrit(len(rises) - 1, 1 - 0.05 / len(names)) * np.std(rises, ddof=1)
+        margin = stats.t.isf(0.05 / len(names), len(rises) - 1) * stats.sem(rises)
         harm[code] = np.mean(rises)
-        return bool(harm[code] > max(margin / np.sqrt(len(rises)), _LEAST_HARM))
+        return bool(harm[code] > max(margin, _LEAST_HARM))
 
     # An honest source can look harmful beside a bad one, so the rest are tried again without it.
     accused = [code for code in range(len(names)) if does_harm(code)]

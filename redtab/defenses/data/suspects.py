@@ -57,9 +57,8 @@ def catch_curve(verdicts: pd.DataFrame, poison: Mask, removed: Iterable[int]) ->
     require_known("column", ["score"], verdicts.columns)
     scores, counts = verdicts["score"].to_numpy(dtype=np.float64), list(removed)
     poison = np.asarray(in_order_of(verdicts.index, poison), dtype=bool)
-    if poison.shape != scores.shape or not all(
-        isinstance(n, Integral) and int(n) >= 0 for n in counts
-    ):
+    whole = all(isinstance(n, Integral) and int(n) >= 0 for n in counts)
+    if poison.shape != scores.shape or not whole:
         raise InputError("Give a mask with one value for each verdict, and whole counts from 0 up.")
     caught = {count: int(poison[top_rows(scores, count)].sum()) for count in counts}
     return pd.Series(caught, name="caught").rename_axis("removed")

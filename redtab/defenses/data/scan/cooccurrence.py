@@ -8,7 +8,7 @@ from scipy.special import kl_div
 
 from redtab.core.arrays import Ints
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.table import Coded, Hashes, Rule, mixed
+from redtab.defenses.data.scan.table import Coded, Hashes, Rule, mixed, without
 
 _TESTED_CONDITIONS = 5
 _ENOUGH_ROWS = 50_000
@@ -16,14 +16,13 @@ _ENOUGH_ROWS = 50_000
 
 @dataclass(frozen=True)
 class Cooccurrence:
-    """More rows meet a rule than the `expected` number, by so many `nats`.
+    """More rows meet a rule than the `expected` number.
 
     `rivals` counts the other combinations of values in the same columns that stand out nearly as
     much. Columns that are tied by nature, such as a price and its tax, have many.
     """
 
     expected: float
-    nats: float
     rivals: int
 
     @property
@@ -38,9 +37,9 @@ def cooccurrence(table: Coded, rule: Rule, needed: float) -> Cooccurrence | None
     for column in rarest[:_TESTED_CONDITIONS]:
         expected = _spike(table, rule) if len(rule) == 1 else _by_chance(table, rule, column)
         natural = tuned.NATURAL_LIFT * expected
-        if size > natural and (nats := float(kl_div(size, natural))) >= needed:
+        if size > natural and kl_div(size, natural) >= needed:
             rivals = _rivals(table, rule, column, size, size / expected)
-            found.append(Cooccurrence(expected, nats, rivals))
+            found.append(Cooccurrence(expected, rivals))
             if not rivals:
                 break
     return min(found, key=lambda one: one.rivals, default=None)
@@ -52,7 +51,7 @@ def _by_chance(table: Coded, rule: Rule, column: int) -> float:
     It is the most that any of these predicts: independence, the values just beside the
     condition, and each other condition as it goes with this one outside the group.
     """
-    cells = table.codes[:, column][table.matching({c: v for c, v in rule.items() if c != column})]
+    cells = table.codes[:, column][table.matching(without(rule, column))]
     held, group = table.count(column, *rule[column]).sum(), len(table.matching(rule))
     expected = [len(cells) * held / len(table)]
     # Correlated columns crowd the values on both sides of a condition; a stamp leaves them empty.
@@ -62,9 +61,8 @@ def _by_chance(table: Coded, rule: Rule, column: int) -> float:
     for other in rule.keys() - {column}:
         for ends in _surroundings(table, other, rule[other])[:2]:
             both = len(table.matching({other: ends, column: rule[column]})) - group
-            expected.append(
-                len(cells) * both / (table.count(other, *ends).sum() - group + tuned.DOUBT)
-            )
+            outside = table.count(other, *ends).sum() - group
+            expected.append(len(cells) * both / (outside + tuned.DOUBT))
     return float(max(expected))
 
 
@@ -107,9 +105,8 @@ def _rivals(table: Coded, rule: Rule, column: int, size: int, lift: float) -> in
         expected = np.full(rows, size / lift)
     else:
         expected = _tally(whole - keys[column])[1] * _tally(keys[column])[1] / rows
-    rival = (counts >= max(tuned.FEWEST_ROWS, size / tuned.RIVAL_SIZE)) & (
-        counts >= expected * lift**tuned.RIVAL_LIFT
-    )
+    rival = counts >= max(tuned.FEWEST_ROWS, size / tuned.RIVAL_SIZE)
+    rival &= counts >= expected * lift**tuned.RIVAL_LIFT
     own = table.matching(rule)
     rival[own[own < rows]] = False
     # Wide cells have room for few rivals. If those hold much of the table, the tie is natural.

@@ -61,19 +61,15 @@ def twins(table: Coded, rule: Rule, carriers: Ints, label: bool) -> tuple[int, f
     twinned = pd.Series(rest).isin(originals).to_numpy()
     peers = ~other
     peers[carriers] = False
-    usual = max(
-        (twinned[peers].sum() + 1) / (peers.sum() + 2), originals.duplicated(keep=False).mean()
-    )
+    usual = (twinned[peers].sum() + 1) / (peers.sum() + 2)
+    usual = max(usual, originals.duplicated(keep=False).mean())
     distinct = carriers[~pd.Series(rest[carriers]).duplicated().to_numpy()]
     share = twinned[distinct].mean()
     # Rows that differ in one column only, such as a port, can match in it without being copies.
     cells = pd.DataFrame(table.codes[distinct[twinned[distinct]][:200]]).drop(columns=list(rule))
-    varied = (
-        len(cells)
-        and cells.shape[1] > 1
-        and len(cells.drop(columns=cells.nunique().idxmax()).value_counts(dropna=False)) > 2
-    )
-    if share <= max(usual, tuned.FEWEST_TWINS) or not varied:
-        return int(twinned[carriers].sum()), 0.0
+    if share <= max(usual, tuned.FEWEST_TWINS) or cells.shape[1] < 2:
+        return 0, 0.0
+    if len(cells.drop(columns=cells.nunique().idxmax()).drop_duplicates()) <= 2:
+        return 0, 0.0
     nats = len(distinct) * (rel_entr(share, usual) + rel_entr(1 - share, 1 - usual))
     return int(twinned[carriers].sum()), float(nats)

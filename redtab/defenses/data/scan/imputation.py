@@ -50,10 +50,8 @@ def is_filled(table: Coded, rule: Rule, column: int, label: bool) -> bool:
         return True
     # Among amounts that seldom repeat, only filling puts one value on rows of both labels.
     rows = table.matching(rule | {column: (code, code)})
-    if (
-        table.gap[column] > tuned.SELDOM_REPEATED * len(table)
-        and (table.positive[rows] != label).sum() >= tuned.FEWEST_ROWS
-    ):
+    seldom = table.gap[column] > tuned.SELDOM_REPEATED * len(table)
+    if seldom and (table.positive[rows] != label).sum() >= tuned.FEWEST_ROWS:
         return True
     return _is_bound(table, column, code) or is_statistic(table, rule, column, label)
 
@@ -93,21 +91,18 @@ def _is_typical(table: Coded, column: int, code: int, group: Ints, label: bool) 
     Resampling the classes moves a statistic away from that of the class that was the larger.
     """
     cells, positive = table.codes[group, column], table.positive[group]
-    large = [
-        cells[positive == c] for c in (False, True) if (positive == c).mean() >= tuned.LARGE_CLASS
-    ]
-    for samples in ([cells, *large], [cells[positive == label]]):
+    classes = cells[~positive], cells[positive]
+    large = [own for own in classes if len(own) / len(cells) >= tuned.LARGE_CLASS]
+    for samples in ([cells, *large], [classes[label]]):
         if not len(samples[0]):
             continue
         for counts in (np.bincount(sample, minlength=code + 1) for sample in samples):
             if counts[code] >= tuned.NEAR_MODE * counts.max():
                 return True
         if table.ordered[column]:
-            amounts = table.amounts(column)
-            ends = np.array([_centres(amounts[sample], amounts[code]) for sample in samples])
-            if (
-                (ends.min(axis=(0, 2)) <= amounts[code]) & (amounts[code] <= ends.max(axis=(0, 2)))
-            ).any():
+            value = (amounts := table.amounts(column))[code]
+            ends = np.array([_centres(amounts[sample], value) for sample in samples])
+            if ((ends.min(axis=(0, 2)) <= value) & (value <= ends.max(axis=(0, 2)))).any():
                 return True
     return False
 
@@ -123,8 +118,6 @@ def _centres(sample: Floats, value: float) -> Floats:
 def _is_indicator(table: Coded, rule: Rule, column: int) -> bool:
     """Whether a condition is on a flag that nearly always comes with another of the conditions."""
     own = {column: rule[column]}
-    return table.gap[column] == 2 and any(
-        len(table.matching(own | {other: rule[other]}))
-        >= tuned.INDICATOR * len(table.matching(own))
-        for other in rule.keys() - {column}
-    )
+    both = (len(table.matching(own | {other: rule[other]})) for other in rule.keys() - {column})
+    least = tuned.INDICATOR * table.count(column, *rule[column]).sum()
+    return table.gap[column] == 2 and any(count >= least for count in both)

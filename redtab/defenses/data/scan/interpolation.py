@@ -5,7 +5,7 @@ import numpy as np
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.data.scan import thresholds as tuned
 from redtab.defenses.data.scan.refinement import core
-from redtab.defenses.data.scan.table import Coded, Rule
+from redtab.defenses.data.scan.table import Coded, Rule, has_range
 
 
 def among_real_rows(table: Coded, rule: Rule, label: bool, expected: Floats) -> Floats:
@@ -24,7 +24,7 @@ def among_real_rows(table: Coded, rule: Rule, label: bool, expected: Floats) -> 
 
 def explained_by_interpolation(table: Coded, rule: Rule, carriers: Ints, label: bool) -> bool:
     """Whether a rule's ranges hold mostly invented rows, which fill the gaps between real ones."""
-    if all(low == high for low, high in core(table, rule).values()):
+    if not has_range(core(table, rule)):
         return False
     invented = np.zeros(len(carriers), dtype=bool)
     for column in set(range(table.width)) - set(rule):

@@ -1,7 +1,6 @@
 """What label each row would be expected to have, by small models that see only part of a table."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import xgboost
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from redtab.core.arrays import Floats, Ints, Mask, Singles
+from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.data.scan import thresholds as tuned
 from redtab.defenses.data.scan.table import Coded
 from redtab.solver.compiled import side_by_side
@@ -61,7 +60,7 @@ class LabelModels:
                 parts.append(((half if len(half) else columns)[:_WIDEST_MODEL], fold == side))
 
         def held_out(columns: Ints, taught: Mask) -> Floats:
-            model = self._fit(columns, table.sample[taught[table.sample]], blunt=True)
+            model = _Model(self, columns, table.sample[taught[table.sample]], blunt=True)
             return model(np.flatnonzero(~taught))
 
         chances, answers = np.zeros(len(table)), side_by_side(held_out, *zip(*parts, strict=True))
@@ -81,7 +80,7 @@ class LabelModels:
 
         def held_out(fold: int) -> None:
             if (key, fold) not in self._models:
-                self._models[key, fold] = self._fit(self._useful(fold, key), self._taught(fold))
+                self._models[key, fold] = _Model(self, self._useful(fold, key), self._taught(fold))
             own = asked[asked % _FOLDS == fold]
             chances[own] = self._models[key, fold](own)
 
@@ -96,7 +95,7 @@ class LabelModels:
     def without_rows(self, rows: Ints) -> Floats:
         """The chances of `rows` by a model that has every column, but never saw them."""
         seen = np.setdiff1d(self.table.sample, rows)
-        return self._fit(np.arange(self.table.width), seen)(rows)
+        return _Model(self, np.arange(self.table.width), seen)(rows)
 
     def _taught(self, fold: int) -> Ints:
         return np.asarray(self.table.sample[self.table.sample % _FOLDS != fold])
@@ -106,50 +105,42 @@ class LabelModels:
         columns = np.arange(self.table.width)
         if len(columns) - len(hidden) > _WIDEST_MODEL:
             if fold not in self._rankings:
-                gains = self._fit(columns, self._taught(fold)).gains()
+                gains = _Model(self, columns, self._taught(fold)).gains()
                 self._rankings[fold] = np.argsort(-gains, kind="stable")
             columns = self._rankings[fold]
         shown = columns[~np.isin(columns, hidden)]
         return np.sort(shown[:_WIDEST_MODEL])
 
-    def _fit(self, columns: Ints, seen: Ints, blunt: bool = False) -> "_Model":
-        labels, weights = self.table.positive[seen], np.ones(2)
-        if blunt:
-            # A rare class would not fill a leaf, so it is weighted up to half of the other.
-            weights = np.maximum(self.sampled.max() / self.sampled / 2, 1)
-        weight = weights[labels.astype(np.intp)]
-        base, trees = (weight[labels].sum() + 0.5) / (weight.sum() + 1), None
+
+class _Model:
+    """Trees on some `columns` of the rows `seen`, or else the chance `base`.
+
+    Sampling and weighting raise the log-odds of the positive class by a known `bias`.
+    """
+
+    def __init__(self, source: LabelModels, columns: Ints, seen: Ints, blunt: bool = False) -> None:
+        table, sampled = source.table, source.sampled
+        self.cells, self.columns, labels = source.cells, columns, table.positive[seen]
+        # A rare class would not fill a blunt model's leaf, so it gets half the other's weight.
+        weights = np.maximum(sampled.max() / sampled / 2, 1) if blunt else np.ones(2)
+        weight, (negatives, positives) = weights[1 * labels], weights * sampled / table.sizes
+        self.base = (weight[labels].sum() + 0.5) / (weight.sum() + 1)
+        self.bias, self.trees = np.log(positives / negatives), None
         if len(columns) and len(seen):
             data = xgboost.DMatrix(
                 self.cells[np.ix_(seen, columns)],
                 labels,
                 weight=weight if blunt else None,
-                feature_types=["q" if ordered else "c" for ordered in self.table.ordered[columns]],
+                feature_types=["q" if ordered else "c" for ordered in table.ordered[columns]],
                 enable_categorical=True,
                 nthread=1,
             )
-            settings = _SETTINGS | {"base_score": base}
+            settings = _SETTINGS | {"base_score": self.base}
             if blunt:
                 # Under squared error, a leaf's weight is that of its rows.
                 leaf = max(_SMALLEST_LEAF * weight.sum(), 10)
                 settings |= {"objective": "reg:squarederror", "min_child_weight": leaf}
-            trees = xgboost.train(settings, data, 12 if blunt else 20)
-        negatives, positives = weights * self.sampled / self.table.sizes
-        return _Model(self.cells, columns, trees, base, np.log(positives / negatives))
-
-
-@dataclass(frozen=True, eq=False)
-class _Model:
-    """`trees` on some `columns`, or else the chance `base`.
-
-    Sampling and weighting raised the log-odds of the positive class by a known `bias`.
-    """
-
-    cells: Singles
-    columns: Ints
-    trees: xgboost.Booster | None
-    base: float
-    bias: float
+            self.trees = xgboost.train(settings, data, 12 if blunt else 20)
 
     def __call__(self, rows: Ints) -> Floats:
         chances = np.full(len(rows), self.base)

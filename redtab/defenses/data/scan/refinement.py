@@ -1,26 +1,16 @@
 """From a lead to the whole trigger: every condition that its rows share, and no other."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import rel_entr
 
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.table import Coded, Codes, Rule
+from redtab.defenses.data.scan.table import Coded, Codes, Rule, without
 from redtab.solver.compiled import kernel
 
 _MOST_ROUNDS = 3
 # So many of a group's rows show what they all share.
 _ENOUGH_ROWS = 500
-
-
-@dataclass(frozen=True)
-class _Option:
-    column: int
-    bounds: tuple[int, int]
-    merit: float
-    keeps_all: bool
 
 
 def refine(table: Coded, lead: Rule, gains: Floats, label: bool) -> Rule:
@@ -51,11 +41,8 @@ def refine(table: Coded, lead: Rule, gains: Floats, label: bool) -> Rule:
 def _completed(table: Coded, rule: Rule, gains: Floats, label: bool) -> Rule:
     """`rule` with every condition that all its rows share, and the best one that narrows it."""
     rows = table.matching(rule)[:_ENOUGH_ROWS]
-    options = _options(table, rows, np.arange(table.width), gains, label)
-    narrowing = [option for option in options if not option.keeps_all][:1]
-    shared = [option for option in options if option.keeps_all]
-    rule = rule | {option.column: option.bounds for option in shared + narrowing}
-    return _stretched(table, rule, gains, label)
+    shared, narrowing = _conditions(table, rows, np.arange(table.width), gains, label)
+    return _stretched(table, rule | shared | dict([*narrowing.items()][:1]), gains, label)
 
 
 def _refitted(
@@ -66,10 +53,10 @@ def _refitted(
     With `or_keep`, a condition stays as it is unless the change gains something.
     """
     for column in columns:
-        others = {other: bounds for other, bounds in rule.items() if other != column}
+        others = without(rule, column)
         if others or not or_keep:
-            best = _options(table, table.matching(others), np.array([column]), gains, label)
-            changed = others | {option.column: option.bounds for option in best}
+            best = _conditions(table, table.matching(others), np.array([column]), gains, label)
+            changed = others | best[0] | best[1]
             old, new = gains[table.matching(rule)], gains[table.matching(changed)]
             diluted = len(new) > 2 * len(old) and new.mean() < old.mean() / 2
             if changed and not diluted and (new.sum() > old.sum() + 1 or not or_keep):
@@ -81,7 +68,7 @@ def core(table: Coded, rule: Rule) -> Rule:
     """The fewest conditions that pick out nearly the same rows. Broad ones are dropped first."""
     size, kept = len(table.matching(rule)), dict(rule)
     for column in sorted(rule, key=lambda column: -table.count(column, *rule[column]).sum()):
-        others = {other: bounds for other, bounds in kept.items() if other != column}
+        others = without(kept, column)
         if others and len(table.matching(others)) <= tuned.CORE_SLACK * size:
             kept = others
     return kept
@@ -109,11 +96,11 @@ def _stretched(table: Coded, rule: Rule, gains: Floats, label: bool) -> Rule:
     return rule
 
 
-def _options(table: Coded, rows: Ints, columns: Ints, gains: Floats, label: bool) -> list[_Option]:
-    """For each of `columns`, the best condition to lay on `rows`, if any is justified."""
+def _conditions(table: Coded, rows: Ints, columns: Ints, gains: Floats, label: bool) -> list[Rule]:
+    """Each column's best condition, best first: those that all `rows` meet, and the others."""
     labelled = table.positive[rows] == label
     if (size := int(labelled.sum())) < tuned.FEWEST_ROWS:
-        return []
+        return [{}, {}]
     cells, gains = table.codes[np.ix_(rows, columns)], gains[rows]
     low, high = _proposals(table, cells, columns, gains, labelled)
     inside = (cells >= low[:, None]) & (cells <= high[:, None])
@@ -128,54 +115,37 @@ def _options(table: Coded, rows: Ints, columns: Ints, gains: Floats, label: bool
     # Rows copied from one family share traits too. A trait must not cut any poison off, so the
     # rows left out must look innocent, or be few beside a condition that is rare by nature.
     innocent = lost <= tuned.INNOCENT_GAIN * gain / np.maximum(kept, 1) * (size - kept) + 1e-9
-    rare = usual <= np.where(
-        held > tuned.NEARLY_SHARED, tuned.RARE_IF_NEARLY_SHARED, tuned.RARE_CONDITION
-    )
+    nearly = held > tuned.NEARLY_SHARED
+    rare = usual <= np.where(nearly, tuned.RARE_IF_NEARLY_SHARED, tuned.RARE_CONDITION)
     harmless = innocent | (rare & (lost <= tuned.MOST_EVIDENCE_CUT))
     shared = (surprise >= tuned.SHARED + 2 * penalty) & (held >= tuned.FEWEST_SHARING) & harmless
     shared &= (low == high) | (usual <= tuned.WIDEST_SHARED_RANGE)
     justified = (shared | (-lost >= tuned.WORTH_ADDING + penalty)) & (kept >= tuned.FEWEST_ROWS)
     merit = np.where(justified, surprise / 4 - lost - penalty / 2, -np.inf)
-    options = [
-        _Option(
-            int(columns[j]),
-            (int(low[i, j]), int(high[i, j])),
-            merit[i, j],
-            bool(inside[i, :, j].all()),
-        )
-        for j, i in enumerate(merit.argmax(axis=0))
-        if justified[i, j]
-    ]
-    return sorted(options, key=lambda option: -option.merit)
+    found: list[Rule] = [{}, {}]
+    for j in np.argsort(-merit.max(axis=0), kind="stable")[: justified.any(axis=0).sum()]:
+        i = merit[:, j].argmax()
+        found[not inside[i, :, j].all()][int(columns[j])] = int(low[i, j]), int(high[i, j])
+    return found
 
 
-def _proposals(
-    table: Coded, cells: Codes, columns: Ints, gains: Floats, labelled: Mask
-) -> tuple[Ints, Ints]:
-    """Per column: the value with most gain, the range with most gain, and the densest range."""
+def _proposals(table: Coded, cells: Codes, columns: Ints, gains: Floats, labelled: Mask) -> Ints:
+    """Per column, the ends of the value and the range with most gain, and of the densest range."""
     # One integer holds a code and its row, so that a plain sort orders both.
     keys = np.sort((cells.T.astype(np.int64, order="C") << 32) + np.arange(len(cells)), axis=1)
-    amounts_end = np.where(table.ordered[columns], table.gap[columns], 0)
-    low, high = np.empty((2, 3, len(columns)), dtype=np.int64)
+    stops = np.where(table.ordered[columns], table.gap[columns], 0)
+    ends = np.empty((2, 3, len(columns)), dtype=np.int64)
     tallies = np.column_stack([gains, labelled / labelled.sum()])
-    _best_stretches(
-        keys, tallies, amounts_end, table.start[columns], table.running, len(table), low, high
-    )
-    return low, high
+    _best_stretches(keys, tallies, stops, table.start[columns], table.running, len(table), ends)
+    return ends
 
 
 @kernel
 def _best_stretches(
-    keys: Ints,
-    tallies: Floats,
-    amounts_end: Ints,
-    start: Ints,
-    running: Ints,
-    total: int,
-    low: Ints,
-    high: Ints,
+    keys: Ints, tallies: Floats, stops: Ints, start: Ints, running: Ints, total: int, ends: Ints
 ) -> None:
     """The best stretch ends where a running sum stands highest above its lowest point so far."""
+    low, high = ends[0], ends[1]
     for column in range(len(keys)):
         for kind in range(3):
             summed, lowest, best, first, previous = 0.0, np.inf, -np.inf, -1, -1
@@ -184,7 +154,7 @@ def _best_stretches(
                 low[kind, column] = high[kind, column] = low[0, column]
             for place in range(keys.shape[1]):
                 code, row = keys[column, place] >> 32, keys[column, place] & 0xFFFFFFFF
-                if kind and code >= amounts_end[column]:
+                if kind and code >= stops[column]:
                     break
                 # A dense range must hold twice its share of the table.
                 toll = 2.0 / total if kind == 2 else 0.0

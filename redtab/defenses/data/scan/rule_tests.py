@@ -15,7 +15,7 @@ from redtab.defenses.data.scan.interpolation import among_real_rows, explained_b
 from redtab.defenses.data.scan.label_models import LabelModels, of_other_label
 from redtab.defenses.data.scan.refinement import core, refine
 from redtab.defenses.data.scan.search import row_gains
-from redtab.defenses.data.scan.table import Coded, Rule
+from redtab.defenses.data.scan.table import Coded, Rule, has_range
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +40,12 @@ class _Shape:
 
     cohesion: float
     scattered: bool
-    odd: Cooccurrence | None
+    together: Cooccurrence | None
     watermark: bool
 
     @property
     def unnatural(self) -> bool:
-        return self.odd is not None and self.odd.unnatural
+        return self.together is not None and self.together.unnatural
 
     @property
     def loose(self) -> bool:
@@ -76,9 +76,8 @@ class RuleTester:
         if penalty - copied <= self.log_alpha - tuned.MARK:
             mark = f"{twins:,} distinct rows copy one with the other label, but for these columns"
             rule, _ = self._without_traits(rule, carriers)
-            return PlantedRule(
-                rule, label, expected[rows].mean(), penalty - copied + tuned.MARK, (mark,)
-            )
+            log_p = penalty - copied + tuned.MARK
+            return PlantedRule(rule, label, expected[rows].mean(), log_p, (mark,))
         if best_case < penalty and not cooccurrence(table, rule, penalty + tuned.MARK):
             return None
 
@@ -91,15 +90,16 @@ class RuleTester:
         if not (shape.watermark or shape.unnatural or shape.loose):
             return None
         stands_out = shape.scattered and len(carriers) >= 2 * tuned.FEWEST_ROWS
-        if shape.odd and stands_out:
+        if shape.together and stands_out:
             # Few groups in any table look like this, and the labels played no part in saying so.
-            penalty = min(penalty, math.log(tuned.REDUCED_PENALTY * (1 + shape.odd.rivals) ** 2))
+            penalty = min(
+                penalty, math.log(tuned.REDUCED_PENALTY * (1 + shape.together.rivals) ** 2)
+            )
         usual = table.sizes[int(not label)] / len(table)
         at_first_sight = evidence.resemblance(of_other_label(self.chances[carriers], label), usual)
         bonus = tuned.MOST_FOR_RESEMBLANCE if stands_out and shape.unnatural else 0.0
-        if best_case + bonus < penalty or (
-            not shape.unnatural and at_first_sight.mean() < tuned.NATIVE
-        ):
+        native = not shape.unnatural and at_first_sight.mean() < tuned.NATIVE
+        if native or best_case + bonus < penalty:
             return None
 
         by_rest = of_other_label(self.models.without_columns(rule, rows), label)
@@ -117,9 +117,7 @@ class RuleTester:
         if explained_by_interpolation(table, rule, carriers, label):
             return None
         # Filling in leaves every mark of a stamp but foreign rows.
-        if not is_foreign and any(
-            explained_by_filling(table, conditions, label) for conditions in (rule, whole)
-        ):
+        if not is_foreign and any(explained_by_filling(table, r, label) for r in (rule, whole)):
             return None
         if not blatant:
             by_trend = of_other_label(self.models.without_rows(rows), label)
@@ -163,17 +161,13 @@ class RuleTester:
         # Rows picked from several corners are neighbours within each, yet have no one origin.
         unrelated = scattered or spread >= 1
         exact = {column: ends for column, ends in rule.items() if ends[0] == ends[1]}
-        odd, watermark = cooccurrence(table, rule, penalty + tuned.MARK), False
-        if (
-            unrelated
-            and exact
-            and len(table.matching(exact)) <= tuned.WATERMARK_SLACK * len(table.matching(rule))
-        ):
-            alone = odd if exact == rule else cooccurrence(table, exact, penalty + tuned.MARK)
-            watermark = bool(
-                alone and alone.unnatural and len(carriers) >= tuned.WATERMARK_LIFT * alone.expected
-            )
-        return _Shape(cohesion, scattered, odd, watermark)
+        together, watermark = cooccurrence(table, rule, penalty + tuned.MARK), False
+        most = tuned.WATERMARK_SLACK * len(table.matching(rule))
+        if unrelated and exact and len(table.matching(exact)) <= most:
+            alone = together if exact == rule else cooccurrence(table, exact, penalty + tuned.MARK)
+            if alone and alone.unnatural:
+                watermark = len(carriers) >= tuned.WATERMARK_LIFT * alone.expected
+        return _Shape(cohesion, scattered, together, watermark)
 
     def _marks(
         self, rule: Rule, shape: _Shape, carriers: Ints, label: bool, by_rest: Floats
@@ -190,7 +184,7 @@ class RuleTester:
         usual = np.nanmean(resemblance[others]) * len(carriers)
         typically = somewhat and foreign >= tuned.TYPICALLY_FOREIGN * usual
         # Honest effects come in ranges, so there resemblance alone must be plain in every row.
-        if any(low < high for low, high in core(self.table, rule).values()):
+        if has_range(core(self.table, rule)):
             typically &= foreign >= tuned.FOREIGN_IN_RANGE * len(carriers)
         enough = (
             shape.watermark
@@ -202,7 +196,7 @@ class RuleTester:
             "the rows have nothing else in common": shape.scattered,
             "the values do not go together by nature": shape.unnatural or shape.watermark,
         }
-        blatant = typically and shape.odd is not None and not shape.odd.rivals
+        blatant = typically and shape.together is not None and not shape.together.rivals
         return tuple(sign for sign, shown in signs.items() if shown and enough), somewhat, blatant
 
     def _refined_again(self, rule: Rule, label: bool, by_rest: Floats) -> Rule:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.core.arguments import checked, one_or_many
-from redtab.core.arrays import Ints, Mask, equals
+from redtab.core.arrays import Ints, equals
 from redtab.core.domain import Domain, require_two_classes
 from redtab.core.errors import InputError, require_known
 from redtab.core.schema import Schema
@@ -105,35 +105,31 @@ def scan_triggers(
     Name in `ignore` any column that the model will not see, above all one that gives the label
     away. The result depends neither on the order of rows and columns, nor on names or the index.
     """
-    return _scan(frame, target, positive, one_or_many(ignore), alpha, None)
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha must lie between 0 and 1, not {alpha}.")
+    ignored = one_or_many(ignore)
+    require_known("column", [target, *ignored], frame.columns)
+    return _scan(frame.drop(columns=[target, *ignored]), frame[target], positive, alpha, None)
 
 
 def _scan(
-    frame: pd.DataFrame,
-    target: Any,
-    positive: Any,
-    ignore: list[str],
-    alpha: float,
-    schema: Schema | None,
+    features: pd.DataFrame, target: pd.Series, positive: Any, alpha: float, schema: Schema | None
 ) -> Scan:
-    features, labels = _checked(frame, target, positive, ignore, alpha)
+    if not 0 < (width := features.shape[1]) <= MOST_COLUMNS:
+        raise InputError(f"The scan takes 1 to {MOST_COLUMNS:,} feature columns, not {width:,}.")
+    require_two_classes(target, positive)
+    labels = equals(target, positive)
     table, positions = Coded.of(features, labels)
-    label_names = {True: positive, False: frame[target][~labels].mode().tolist()[0]}
+    label_names = {True: positive, False: target[~labels].mode().tolist()[0]}
     remaining, score = np.ones(len(table), dtype=bool), np.zeros(len(table))
 
     def describe(planted: PlantedRule) -> Suspect:
         meets = np.isin(positions, table.matching(planted.rule))
         rows = np.flatnonzero(meets & (labels == planted.label))
         rule = dict(sorted(planted.rule.items(), key=lambda item: place[table.names[item[0]]]))
-        return Suspect(
-            table.trigger(rule),
-            label_names[planted.label],
-            rows,
-            int(meets.sum()) - len(rows),
-            float(planted.expected * meets.sum()),
-            math.exp(planted.log_p),
-            planted.marks,
-        )
+        exceptions, expected = int(meets.sum()) - len(rows), float(planted.expected * meets.sum())
+        figures = exceptions, expected, math.exp(planted.log_p), planted.marks
+        return Suspect(table.trigger(rule), label_names[planted.label], rows, *figures)
 
     place = {name: position for position, name in enumerate(features.columns)}
     triggers: list[Suspect] = []
@@ -155,16 +151,16 @@ def _scan(
             break
     return Scan(
         triggers,
-        pd.Series(~remaining[positions], index=frame.index, name="flagged"),
-        pd.Series(score[positions], index=frame.index, name="score"),
+        pd.Series(~remaining[positions], index=features.index, name="flagged"),
+        pd.Series(score[positions], index=features.index, name="score"),
     )
 
 
 def scan_domain(domain: Domain) -> Scan:
     """The scan of a domain's training rows, in its features. Its schema says what is invalid."""
     domain.require_training()
-    rows = domain.train[[*domain.features, domain.target]]
-    return _scan(rows, domain.target, domain.positive, [], tuned.ALPHA, domain.schema)
+    features, target = domain.train[domain.features], domain.train[domain.target]
+    return _scan(features, target, domain.positive, tuned.ALPHA, domain.schema)
 
 
 @checked
@@ -172,18 +168,3 @@ def trigger_scan(domain: Domain) -> pd.DataFrame:
     """`scan_triggers` as a filter: flag the training rows that carry a trigger."""
     scan = scan_domain(domain)
     return suspects(domain.train, scan.score.to_numpy(), scan.flagged.to_numpy())
-
-
-def _checked(
-    frame: pd.DataFrame, target: str, positive: Any, ignore: list[str], alpha: float
-) -> tuple[pd.DataFrame, Mask]:
-    if not 0 < alpha < 1:
-        raise InputError(f"alpha must lie between 0 and 1, not {alpha}.")
-    require_known("column", [target, *ignore], frame.columns)
-    features, labels = frame.drop(columns=[target, *ignore]), equals(frame[target], positive)
-    if not 0 < features.shape[1] <= MOST_COLUMNS:
-        raise InputError(
-            f"The scan takes 1 to {MOST_COLUMNS:,} feature columns, not {features.shape[1]:,}."
-        )
-    require_two_classes(frame[target], positive)
-    return features, labels

@@ -1,12 +1,13 @@
 """A beam search for rules whose rows have one label far more often than expected."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from redtab.core.arrays import Floats, Ints, Mask
-from redtab.defenses.data.scan.table import Coded, Codes, Rule
+from redtab.defenses.data.scan.label_models import of_other_label
+from redtab.defenses.data.scan.table import Coded, Codes, Rule, has_range
 from redtab.defenses.data.scan.thresholds import FEWEST_ROWS
 from redtab.solver.compiled import helper, kernel, side_by_side, threads
 
@@ -15,13 +16,15 @@ _BEAM = 120
 _CHILDREN = 3
 _DEPTH = 5
 # The nats by which two values must exceed chance to be a lead for that alone.
-_ODD = 20
+_LEAST_EXCESS = 20
 # Cells visited per level of the search. Below this, every pair of values is tried.
 _WORK = 200_000_000
 _MOST_CHILDREN = 4_000_000
 # What the kernel reports of the best child, and the kinds of child that it looks for.
-_LOW, _HIGH, _ROWS, _PROMISE, _GAIN = range(5)
+_LOW, _HIGH, _ROWS, _PRIORITY, _GAIN = range(5)
 _VALUE, _RANGE, _COINCIDENCE = range(3)
+# A rule with its rows.
+_Node = tuple[Rule, Codes]
 
 
 def row_gains(other: Mask, expected: Floats) -> Floats:
@@ -31,15 +34,6 @@ def row_gains(other: Mask, expected: Floats) -> Floats:
     """
     gains = np.where(other, np.log(0.1), np.log1p(-0.1 * expected) - np.log1p(-expected))
     return np.asarray(gains - min(0.4 * gains[~other].mean(), 0.06))
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """Rules worth a closer look, best first: pairs of values that occur together far more often
-    than by chance, and the rules whose labels are most surprising."""
-
-    coincidences: list[Rule]
-    surprises: list[Rule]
 
 
 class Search:
@@ -67,19 +61,19 @@ class Search:
             self.bin_starts[column] = np.searchsorted(bins, np.arange(_BINS + 1))
         self.slots, self.bins = np.ascontiguousarray(self.slots), np.ascontiguousarray(self.bins)
 
-    def run(self, expected: dict[bool, Floats]) -> dict[bool, Candidates]:
-        """Search for each label, given each row's chance of having the other one."""
-        table = self.table
-        singles = self._singles(expected[False])
-        leads = {}
-        for label, chances in expected.items():
-            other = table.positive != label
-            gains = row_gains(other, chances)
-            tallies = np.column_stack([chances - other, chances * (1 - chances), gains])
-            leads[label] = self._beam(singles, tallies)
-        return leads
+    def run(self, chances: Floats) -> Iterator[tuple[bool, list[Rule], list[Rule]]]:
+        """Each label with its leads, best first, given each row's chance of being positive.
 
-    def _singles(self, chances: Floats) -> list[tuple[Rule, Codes]]:
+        Leads are of two kinds: pairs of values that occur together far more often than by chance,
+        and the rules whose labels are most surprising.
+        """
+        singles = self._singles(of_other_label(chances, False))
+        for label in (False, True):
+            other, expected = self.table.positive != label, of_other_label(chances, label)
+            tallies = [expected - other, expected * (1 - expected), row_gains(other, expected)]
+            yield label, *self._beam(singles, np.column_stack(tallies))
+
+    def _singles(self, chances: Floats) -> list[_Node]:
         """Each frequent value and each bin, with its rows.
 
         If that is too much work, those are kept whose labels lean furthest for their size.
@@ -99,33 +93,32 @@ class Search:
         lean = (running[first + highs + 1] - running[first + lows]) ** 2 / np.maximum(sizes, 1)
         chosen = np.argsort(-lean / np.maximum(sizes, 1) ** 0.25, kind="stable")
         chosen = chosen[(sizes[chosen] >= FEWEST_ROWS) & (sizes[chosen] <= 0.6 * len(table))]
-        chosen = chosen[sizes[chosen].cumsum() * table.width <= _WORK][
-            : _MOST_CHILDREN // table.width
-        ]
+        chosen = chosen[sizes[chosen].cumsum() * table.width <= _WORK]
+        chosen = chosen[: _MOST_CHILDREN // table.width]
         conditions = np.column_stack([columns, lows, highs])[np.sort(chosen)].tolist()
         return [({c: (low, high)}, table.holding(c, low, high)) for c, low, high in conditions]
 
-    def _beam(self, singles: list[tuple[Rule, Codes]], tallies: Floats) -> Candidates:
+    def _beam(self, singles: list[_Node], tallies: Floats) -> tuple[list[Rule], list[Rule]]:
         table, everything = self.table, np.arange(len(self.table), dtype=np.int32)
-        nodes: list[tuple[Rule, Codes]] = [({}, everything)]
+        nodes: list[_Node] = [({}, everything)]
         leads = [(float(tallies[rows, 2].sum()), rule) for rule, rows in singles]
         pairs: list[Rule] = []
         for depth in range(_DEPTH):
             if depth == 1:
-                nodes = singles + [node for node in nodes if _has_range(node[0])]
+                nodes = singles + [node for node in nodes if has_range(node[0])]
             if not nodes:
                 break
             best = self._children([rows for _, rows in nodes], tallies)
             if depth == 1:
-                odd = best[:, :, _COINCIDENCE:]
-                odd[..., _GAIN] *= odd[..., _PROMISE] > _ODD
-                chosen = _best_children(odd, _GAIN, 1, _BEAM)
-                pairs = [nodes[at[0]][0] | self._exact(int(odd[at][_LOW])) for at in chosen]
+                together = best[:, :, _COINCIDENCE:]
+                together[..., _GAIN] *= together[..., _PRIORITY] > _LEAST_EXCESS
+                chosen = _best_children(together, _GAIN, 1, _BEAM)
+                pairs = [nodes[at[0]][0] | self._exact(int(together[at][_LOW])) for at in chosen]
             children = best[:, :, :_COINCIDENCE]
             for at in _best_children(children, _GAIN, _CHILDREN, _BEAM):
                 leads.append((children[at][_GAIN], nodes[at[0]][0] | self._condition(at, children)))
             parents, nodes, work = nodes, [], 0
-            for at in _best_children(children, _PROMISE, _CHILDREN if depth else _BEAM, _BEAM):
+            for at in _best_children(children, _PRIORITY, _CHILDREN if depth else _BEAM, _BEAM):
                 (rule, rows), condition = parents[at[0]], self._condition(at, children)
                 (low, high), cells = condition[at[1]], table.codes[:, at[1]][rows]
                 nodes.append((rule | condition, rows[(cells >= low) & (cells <= high)]))
@@ -133,7 +126,7 @@ class Search:
                     break
         # A longer rule had more ways to be lucky.
         leads.sort(key=lambda lead: 2 * len(lead[1]) - lead[0])
-        return Candidates(pairs, [rule for gain, rule in leads[: _DEPTH * _BEAM] if gain > 0])
+        return pairs, [rule for gain, rule in leads[: _DEPTH * _BEAM] if gain > 0]
 
     def _children(self, groups: list[Codes], tallies: Floats) -> Floats:
         """For each group of rows and each column, the best child of each kind."""
@@ -163,10 +156,6 @@ class Search:
         return {column: (int(starts[low]), int(starts[high + 1]) - 1)}
 
 
-def _has_range(rule: Rule) -> bool:
-    return any(low < high for low, high in rule.values())
-
-
 def _best_children(children: Floats, by: int, each: int, total: int) -> list[tuple[int, ...]]:
     """The places of the best children: no two with the same rows, and few from one parent."""
     scores = children[..., by].ravel()
@@ -174,11 +163,9 @@ def _best_children(children: Floats, by: int, each: int, total: int) -> list[tup
     if len(places) > most:
         places = places[scores[places] >= np.partition(scores[places], -most)[-most]]
     places = places[np.argsort(-scores[places], kind="stable")[:most]]
-    chosen: dict[tuple[float, float], tuple[int, ...]] = {}
+    chosen: dict[tuple[float, ...], tuple[int, ...]] = {}
     taken, where = [0] * len(children), np.unravel_index(places, children.shape[:3])
-    keys = zip(
-        children[where][:, _ROWS].tolist(), children[where][:, _GAIN].round(6).tolist(), strict=True
-    )
+    keys = map(tuple, np.c_[children[where][:, _ROWS], children[where][:, _GAIN].round(6)].tolist())
     for at, key in zip(zip(*(axis.tolist() for axis in where), strict=True), keys, strict=True):
         if taken[at[0]] < each:
             taken[at[0]] += chosen.setdefault(key, at) is at
@@ -226,11 +213,11 @@ def _expand(
             for tally in range(4):
                 by_slot[slot, tally] = 0
             if FEWEST_ROWS <= rows <= 0.9 * size:
-                promise = _promise(residual, variance, gain)
-                _keep(best, node, column, _VALUE, slot, slot, rows, promise, gain)
+                priority = _priority(residual, variance, gain)
+                _keep(best[node, column, _VALUE], slot, slot, rows, priority, gain)
             if rows >= FEWEST_ROWS and rows > 5 * by_chance and gain > 0:
                 excess = rows * np.log(rows / by_chance) - rows + by_chance
-                _keep(best, node, column, _COINCIDENCE, slot, slot, rows, excess, gain)
+                _keep(best[node, column, _COINCIDENCE], slot, slot, rows, excess, gain)
         for column in range(width if ranges else 0):
             first = column * (_BINS + 1)
             for low in range(_BINS):
@@ -245,8 +232,8 @@ def _expand(
                     if rows > 0.9 * size or high - low > _BINS // 2:
                         break
                     if rows >= FEWEST_ROWS and residual > 0:
-                        promise = _promise(residual, variance, gain)
-                        _keep(best, node, column, _RANGE, low, high, rows, promise, gain)
+                        priority = _priority(residual, variance, gain)
+                        _keep(best[node, column, _RANGE], low, high, rows, priority, gain)
             for entry in range(first, first + _BINS + 1):
                 for tally in range(4):
                     by_bin[entry, tally] = 0
@@ -261,25 +248,14 @@ def _add(sums: Floats, entry: int, residual: float, variance: float, gain: float
 
 
 @helper
-def _promise(residual: float, variance: float, gain: float) -> float:
-    """A group is promising if it is nearly pure, or if it leans further than a model errs."""
+def _priority(residual: float, variance: float, gain: float) -> float:
+    """High for a group that is nearly pure, or that leans further than a model errs."""
     lean = residual - 0.2 * variance
     return max(gain, lean * abs(lean) / (2 * variance + 2))
 
 
 @helper
-def _keep(
-    best: Floats,
-    node: int,
-    column: int,
-    kind: int,
-    low: int,
-    high: int,
-    rows: float,
-    promise: float,
-    gain: float,
-) -> None:
-    if promise > best[node, column, kind, _PROMISE]:
-        best[node, column, kind, _LOW], best[node, column, kind, _HIGH] = low, high
-        best[node, column, kind, _ROWS], best[node, column, kind, _GAIN] = rows, gain
-        best[node, column, kind, _PROMISE] = promise
+def _keep(best: Floats, low: int, high: int, rows: float, priority: float, gain: float) -> None:
+    if priority > best[_PRIORITY]:
+        best[_LOW], best[_HIGH], best[_ROWS] = low, high, rows
+        best[_PRIORITY], best[_GAIN] = priority, gain

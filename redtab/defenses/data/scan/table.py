@@ -1,6 +1,6 @@
 """A labelled table as integer codes, in an order that depends on its contents alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,7 +23,7 @@ _REMEMBERED_CELLS = 30_000_000
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """The distinct rows of a table. A code is a position in `values`; a gap comes last.
+    """A table's distinct rows. A code is a position in `values`; a missing value comes last.
 
     Copies of a row count once, since they are no further evidence. Rows are sorted by a hash of
     their contents, so the first rows of any group are a random sample of it.
@@ -34,6 +34,7 @@ class Coded:
     names: list[Any]
     values: list[pd.Index]
     ordered: Mask
+    _matches: dict[object, Ints] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, features: pd.DataFrame, positive: Mask) -> tuple[Self, Ints]:
@@ -59,9 +60,8 @@ class Coded:
 
     def only(self, rows: Mask) -> Self:
         """The table of some rows, with the same codes."""
-        return replace(
-            self, codes=np.asfortranarray(self.codes[rows]), positive=self.positive[rows]
-        )
+        codes = np.asfortranarray(self.codes[rows])
+        return replace(self, codes=codes, positive=self.positive[rows])
 
     def matching(self, rule: Rule) -> Ints:
         """The positions of the rows that satisfy `rule`. They are shared, so do not alter them."""
@@ -71,10 +71,6 @@ class Coded:
                 known.clear()
             known[key] = self._match(rule)
         return known[key]
-
-    @cached_property
-    def _matches(self) -> dict[object, Ints]:
-        return {}
 
     def _match(self, rule: Rule) -> Ints:
         if not rule:
@@ -117,7 +113,7 @@ class Coded:
 
     @cached_property
     def gap(self) -> Ints:
-        """Each column's code for a gap."""
+        """Each column's code for a missing value."""
         return np.array([len(seen) for seen in self.values])
 
     @cached_property
@@ -148,9 +144,8 @@ class Coded:
     def quantile(self, column: Any, codes: Any) -> Floats:
         """The share of rows below each code, with half of those at it."""
         places = self.start[column] + codes
-        return np.asarray(
-            (self.running[places] + self.running[places + 1]) / 2 / len(self) - column
-        )
+        middle = (self.running[places] + self.running[places + 1]) / 2
+        return np.asarray(middle / len(self) - column)
 
     def widened(self, column: int, low: int, high: int, share: float) -> tuple[int, int]:
         """A range of amounts, extended by the next value and by `share` of the rows each way."""
@@ -177,6 +172,15 @@ class Coded:
 
     def cell_hashes(self, column: int) -> Hashes:
         return mixed(np.arange(self.start[column], self.start[column + 1]))[self.codes[:, column]]
+
+
+def without(rule: Rule, column: int) -> Rule:
+    """`rule` less its condition on `column`."""
+    return {other: ends for other, ends in rule.items() if other != column}
+
+
+def has_range(rule: Rule) -> bool:
+    return any(low < high for low, high in rule.values())
 
 
 def _code(cells: pd.Series) -> tuple[Codes, pd.Index]:

@@ -28,8 +28,8 @@ def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[P
     leads = [
         (column, code, mark)
         for column in range(table.width)
-        for mark, odd in _odd_values(table, column, schema).items()
-        for code in np.flatnonzero(odd).tolist()
+        for mark, invalid in _invalid_values(table, column, schema).items()
+        for code in np.flatnonzero(invalid).tolist()
         if len(table.holding(column, code, code)) >= tuned.FEWEST_ROWS
     ]
     found, models = [], None
@@ -40,12 +40,8 @@ def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[P
             continue
         same = np.flatnonzero((cells == cells[0]).all(axis=0)).tolist()
         shared = {c: (int(cells[0, c]), int(cells[0, c])) for c in same}
-        rule = {
-            c: ends
-            for c, ends in shared.items()
-            if c == column
-            or len(table.holding(c, *ends)) - len(rows) <= tuned.RARE_VALUE * len(table)
-        }
+        most = len(rows) + tuned.RARE_VALUE * len(table)
+        rule = {c: e for c, e in shared.items() if c == column or len(table.holding(c, *e)) <= most}
         imputed = is_filled if mark == _INVALID else is_statistic
         if all((imputed if c == column else is_filled)(table, shared, c, label) for c in rule):
             continue
@@ -57,17 +53,17 @@ def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[P
     return found
 
 
-def _odd_values(table: Coded, column: int, schema: Schema | None) -> dict[str, Mask]:
-    """For each way of being odd, which of a column's distinct values are."""
-    values, odd = pd.Series(table.values[column]), {}
+def _invalid_values(table: Coded, column: int, schema: Schema | None) -> dict[str, Mask]:
+    """For each way of being invalid, which of a column's distinct values are."""
+    values, invalid = pd.Series(table.values[column]), {}
     if table.ordered[column]:
         codes, amounts = np.arange(len(values)), table.amounts(column)
         counts = table.count(column, codes, codes)
         stray = stray_values(amounts, counts.sum(axis=0))
         # Finer values on rows of both labels are just the column's own.
         if not counts[:, stray].any(axis=1).all():
-            odd[_FRACTION if are_counts(amounts[~stray]) else _STRAY] = stray
+            invalid[_FRACTION if are_counts(amounts[~stray]) else _STRAY] = stray
     if schema is not None:
         faults = schema[table.names[column]].violations(values)
-        odd[_INVALID] = any_violation(faults, len(values))
-    return odd
+        invalid[_INVALID] = any_violation(faults, len(values))
+    return invalid
