@@ -24,7 +24,6 @@ from redtab.defenses.serving.masking import AnswerGuard, DecisionsOnly, Repeatab
 from redtab.defenses.serving.monitor import MIN_TRAFFIC, ProbeMonitor
 from redtab.defenses.serving.refusal import BenchmarkCheck, QueryBudget, ValidateRows
 from redtab.defenses.serving.service import ClientGuard, for_client
-from redtab.models.judging import judge
 from redtab.models.oracle import Guard, Oracle, guarded
 from redtab.models.scoring import scorer
 
@@ -150,10 +149,9 @@ class GuardTrial:
         with _new_client(guards) as own:
             oracle = self._oracle([self._pad, *own] if hides else own, informed)
             found = evade(oracle, self.domain, rows, queries=queries, seconds=None, seed=self.seed)
-        verdicts = judge(self.score, self.domain, rows, found.examples, self.threshold)
         # The changed record is then filed under its owner's name, so only its content is checked.
         served = guarded(self.score, _without(guards, ClientGuard))(found.examples)
-        passed = verdicts["success"].to_numpy() & (served < self.threshold)
+        passed = found.judged(self.score, self.domain).broken() & (served < self.threshold)
         costs = found.table["cost"].to_numpy()[passed]
         return Evaded(rate(passed), float(np.median(costs)) if len(costs) else np.nan)
 

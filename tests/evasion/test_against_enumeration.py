@@ -55,7 +55,8 @@ def test_float32_rows_get_the_same_proof_in_any_order_of_calls(family, seed):
     model, domain, rows = problem(family, 700 + seed, single=True)
     for norm, truth in cheapest_by_enumeration(model, domain, rows).items():
         for some in ([0], [1], [0], [2, 3], list(range(8)), [7], [1]):
-            found = rt.attacks.evade(model, domain, rows.iloc[some], cost=norm, scale="range")
+            options = {"cost": norm, "scale": "range", "seconds": 60}
+            found = rt.attacks.evade(model, domain, rows.iloc[some], **options)
             assert_matches(found, truth[some])
 
 

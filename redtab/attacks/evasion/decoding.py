@@ -73,9 +73,10 @@ class Decoder:
 
     def edited(self, records: Floats) -> pd.DataFrame:
         """All the rows, with their index and every column, and their features as in `records`."""
-        others = self._rows.drop(columns=self._names).reset_index(drop=True)
-        table = pd.concat([self.features(np.arange(len(records)), records), others], axis=1)
-        table = table.reindex(columns=self._rows.columns)
+        parts = self.features(np.arange(len(records)), records), self._rows.reset_index(drop=True)
+        positions, columns = self._schema.positions, self._rows.columns.tolist()
+        order = [positions.get(name, len(positions) + at) for at, name in enumerate(columns)]
+        table = pd.concat(parts, axis=1, ignore_index=True).take(order, axis=1)
         table.index, table.columns = self._rows.index, self._rows.columns
         return table
 

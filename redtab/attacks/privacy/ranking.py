@@ -8,7 +8,7 @@ from scipy.stats import binom, mannwhitneyu
 from sklearn.preprocessing import normalize
 
 from redtab.core.arrays import Floats, Ints, Mask
-from redtab.core.estimates import Z_95, Estimate, rate
+from redtab.core.estimates import Z_95, Estimate, difference, rate
 
 _RESAMPLES = 200
 
@@ -58,10 +58,7 @@ class Ranking:
         """True positives less chance, with Newcombe's interval for two independent shares."""
         hit = self._found(false_positive_rate)
         luck = rate(np.flatnonzero(~self.member) <= self.accused(false_positive_rate))
-        lead = hit.value - luck.value
-        down = math.hypot(hit.value - hit.low, luck.high - luck.value)
-        up = math.hypot(hit.high - hit.value, luck.value - luck.low)
-        return Estimate(lead, lead - down, lead + up, total=hit.total)
+        return replace(difference(hit, luck), total=hit.total)
 
     def excess(self, control: "Ranking", blocks: Ints, seed: int) -> tuple[Estimate, Estimate]:
         """The gains over a control on the same rows: in true positives at 1%, and in AUC.
