@@ -289,3 +289,12 @@ def test_unrounded_numbers_of_any_size_are_proved_behind_a_scaler(split, fit, dt
     nearer = replace(found, examples=found.examples.assign(x0=np.nextafter(new, old)))
     if dtype == "float64":
         assert flips(model, nearer, domain.features) == (old == new).tolist()
+
+
+def test_an_infinite_code_can_be_written_into_a_column_of_integers():
+    train = pd.DataFrame({"age": [20.0, 30.0, 40.0, np.inf] * 10, "y": [1, 1, 1, 0] * 10})
+    domain = rt.domains.from_frames(train, train, target="y")
+    domain = replace(domain, threat=rt.Threat({"age": rt.Change(blank=True)}))
+    rows = pd.DataFrame({"age": [20, 40]})
+    found = evade(lambda asked: np.where(np.isinf(asked["age"]), 0.1, 0.9), domain, rows)
+    assert found.examples["age"].tolist() == [np.inf, np.inf]

@@ -90,10 +90,11 @@ def with_room(domain: Domain, rows: pd.DataFrame) -> pd.DataFrame:
         column, kind = domain.schema[name], dtype.kind
         # NumPy's integers and flags have no missing value, unlike those of pandas and Arrow.
         no_gap = kind in "iub" and isinstance(dtype, np.dtype | pd.SparseDtype) and column.gaps
+        real = column.kind == "real" or any(c % 1 or abs(c) > EXACT_FLOATS for c in column.special)
         if not column.numeric:
             if no_gap or (kind in "iuf" and any(isinstance(v, str) for v in column.levels)):
                 wider[name] = rows[name].astype(object)
-        elif kind == "b" or (kind in "iu" and (no_gap or column.kind == "real")):
+        elif kind == "b" or (kind in "iu" and (no_gap or real)):
             wider[name] = pd.Series(as_floats(rows[name]), rows.index)
         elif kind in "iu" and storage(dtype).itemsize < 8:
             low, high = integer_limits(dtype)

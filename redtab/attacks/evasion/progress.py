@@ -1,7 +1,5 @@
 """The best that any search has done for each row so far."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from redtab.attacks.evasion.space import Space
@@ -11,24 +9,23 @@ from redtab.core.arrays import Floats, Ints
 ROUNDING = 1e-10
 
 
-@dataclass(eq=False)
 class Progress:
     """Each row's cheapest `point` that flips the model, its `cost`, and a proved lower `bound`.
 
-    `seconds` is what each row has left of `limit`. Points that cost over `budget` are ignored.
+    `seconds` is the time that each row has left. Points that cost over `budget` are ignored.
     `start` is how far each row's own answer lies from the threshold, and `scores` are the real
     model's, if it is at hand.
     """
 
-    space: Space
-    scores: Floats | None
-    limit: float
-    budget: float
-
-    def __post_init__(self) -> None:
-        self.start, self.bound = np.zeros((2, count := len(self.space)))
-        self.point, self.cost = self.space.own.copy(), np.full(count, np.inf)
-        self.queries, self.seconds = np.zeros(count, np.int64), np.full(count, float(self.limit))
+    def __init__(self, space: Space, seconds: float, budget: float) -> None:
+        self.space, self.limit, self.budget = space, seconds, budget
+        self.scores: Floats | None = None
+        self.start = np.zeros(len(space))
+        self.point = space.own.copy()
+        self.cost = np.full(len(space), np.inf)
+        self.bound = np.zeros(len(space))
+        self.queries = np.zeros(len(space), dtype=np.int64)
+        self.seconds = np.full(len(space), float(seconds))
 
     def offer(self, rows: Ints, points: Floats) -> None:
         """Keep any of these points that is at least as cheap as its row's best."""

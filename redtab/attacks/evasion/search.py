@@ -1,7 +1,6 @@
 """The front of the evasion attack: it chooses a search, and has the results judged."""
 
 import math
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -74,15 +73,16 @@ def evade(
         raise InputError("ICE curves need scores, so they cannot guide a search by labels.")
     space = Space(domain, rows, cost, scale)
     real = None if isinstance(model, Oracle) else scorer(model, domain)
-    known = real(space.rows) if real is not None and len(rows) else None
-    progress, notes = Progress(space, known, seconds or math.inf, budget or math.inf), list[str]()
+    progress, notes = Progress(space, seconds or math.inf, budget or math.inf), list[str]()
     if not len(rows):
         return _judged(progress, real, 0.0, access, notes)
     if real is not None and access == "white":
         try:
-            return _search_white_box(real, replace(progress), seed)
+            return _search_white_box(real, progress, seed)
         except NotApplicable as reason:
             notes.append(f"{reason} It was searched as a black box, which proves nothing.")
+            progress = Progress(space, progress.limit, progress.budget)
+    progress.scores = None if real is None else real(space.rows[domain.features])
     scores = access != "label"
     oracle = model if real is None else Oracle(real, domain, access="score" if scores else "label")
     _search_black_box(oracle, progress, queries or DEFAULT_QUERIES, scores, strategy, seed)
@@ -120,8 +120,10 @@ def _search_black_box(
 
 
 def _search_white_box(model: Scorer, progress: Progress, seed: int) -> Evasion:
-    space, scores = progress.space, np.asarray(progress.scores)
+    space = progress.space
+    # Opening the model comes first, since it refuses damaged trees that scoring would crash on.
     box, threshold = open_model(model, space.rows), model.threshold(space.domain)
+    scores = progress.scores = model(space.rows)
     method = f"exact search in {'a linear model' if isinstance(box.learner, Linear) else 'trees'}"
     if not space.chosen:
         progress.bound[:] = np.inf
