@@ -106,10 +106,7 @@ class Scorer:
         """
         if not domain.decision.stated:
             if (own := scorer(self, domain)._threshold) is None:
-                raise ModelError(
-                    "No threshold on one score gives the model's own choice among its "
-                    f"{len(self.classes)} classes. State a decision rule, such as threshold = 0.5."
-                )
+                raise self._no_threshold()
             return own
         if domain.decision.kind == "threshold":
             return domain.decision.value
@@ -120,6 +117,20 @@ class Scorer:
         """Ask a user's own code about a few of `rows` again, and refuse other `scores`."""
         if not self._trusted:
             require_repeated(scores[:_ROWS_ASKED_AGAIN], self(rows.iloc[:_ROWS_ASKED_AGAIN]))
+
+    def require_own_decision(self, domain: Domain, rows: pd.DataFrame, scores: Floats) -> None:
+        """Refuse a model whose choice among three or more classes is not the unstated rule's."""
+        if len(self.classes) > 2 and not domain.decision.stated:
+            asks = hasattr(self.model, "predict") and hasattr(self.model, "classes_")
+            given = self._labels(rows) if asks else self._answer(rows).argmax(axis=1)
+            if ((given == self.positive_index) != (scores >= self.threshold(domain))).any():
+                raise self._no_threshold()
+
+    def _no_threshold(self) -> ModelError:
+        return ModelError(
+            "No threshold on one score is known to give the model's own choice among its "
+            f"{len(self.classes)} classes. State a decision rule, such as threshold = 0.5."
+        )
 
     def _follow(self, domain: Domain, wrappers: list[Any], outer: Family) -> None:
         """Find the model's own threshold. One that has no `predict` to ask is its family's."""

@@ -28,7 +28,8 @@ def vet(model: Any, domain: Domain) -> tuple[Scorer, Domain]:
 
     Those columns become features. An attacker may change them only if every other feature may
     change, and never an identifier. A model is refused if it answers the same row differently
-    from call to call, or if it ranks the classes backwards.
+    from call to call, if it ranks the classes backwards, or if it has three or more classes and
+    the domain needs a decision rule to stand for its choice among them.
     """
     rows = balanced_rows(domain, domain.test)
     while True:
@@ -54,6 +55,7 @@ def vet(model: Any, domain: Domain) -> tuple[Scorer, Domain]:
             "the others. Check the positive value, or wrap the model in a function that "
             "returns the probability of that class."
         )
+    score.require_own_decision(domain, rows, scores)
     return score, domain
 
 

@@ -127,3 +127,34 @@ def test_a_random_change_is_allowed_and_within_its_budget(loans, split, cost):
         cost
     ]
     assert spent.max() <= 1 + 1e-9 and spent.median() > 0.9
+
+
+def rare_positives():
+    rng = np.random.default_rng(3)
+    rows = pd.DataFrame(rng.normal(size=(9000, 3)).round(2), columns=list("abc"))
+    rows["y"] = (1.2 * rows["a"] + 0.8 * rows["b"] + rng.logistic(size=9000) > 5.5).astype(int)
+    return rt.domains.from_frames(rows[:6000], rows[6000:], target="y", positive=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "weight"),
+    [
+        (XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1), 200),
+        (XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1, scale_pos_weight=10), 10),
+        (XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1, scale_pos_weight=100), 1),
+        (LGBMClassifier(n_estimators=20, num_leaves=4, verbose=-1, n_jobs=1), 80),
+        (RandomForestClassifier(10, max_depth=3, random_state=0), 100),
+    ],
+)
+def test_a_hardened_copy_flags_about_as_many_rows_as_a_weighted_model(model, weight):
+    domain = rare_positives()
+    rows, labels = domain.train[domain.features], domain.train["y"]
+    model.fit(rows, labels, sample_weight=np.where(labels, weight, 1))
+    wanted = model.predict(domain.test[domain.features]).sum()
+    attack = partial(rt.attacks.evade, budget=0.2)
+    for hardened in (
+        rt.defenses.monotone_constraints(model, domain),
+        rt.defenses.adversarial_retraining(model, domain, attack, rounds=1, count=5),
+    ):
+        flagged = hardened.predict(domain.test[domain.features]).sum()
+        assert wanted > 200 and 2 / 3 < flagged / wanted < 3 / 2

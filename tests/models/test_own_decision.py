@@ -160,3 +160,21 @@ def test_a_scorer_follows_the_positive_class_of_each_domain():
     for first in (domain_of(), X):
         scores = rt.models.assess(rt.models.scorer(model, first), domain_of(positive=0)).scores
         np.testing.assert_allclose(scores, model.predict_proba(X[300:])[:, 0])
+
+
+@pytest.mark.parametrize("as_booster", [False, True])
+def test_vetting_asks_for_a_rule_where_a_half_is_not_the_choice_among_three(as_booster):
+    def fitted(labels):
+        model = xgb.XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1).fit(X[:300], labels[:300])
+        agrees = (model.predict(X[300:]) == 1) == (model.predict_proba(X[300:])[:, 1] >= 0.5)
+        return model.get_booster() if as_booster else model, agrees.all()
+
+    noisy, clear = Y.mask(np.arange(400) % 3 == 0, 2), X["a"] // 3
+    model, agrees = fitted(noisy)
+    assert not agrees
+    for vetting in (rt.models.vet, rt.audit):
+        with pytest.raises(rt.ModelError, match=r"^[^\n]*State a decision rule"):
+            vetting(model, domain_of(noisy))
+    assert rt.models.vet(model, domain_of(noisy, threshold=0.4))[0].model is model
+    model, agrees = fitted(clear)
+    assert agrees and rt.models.vet(model, domain_of(clear))[0].model is model

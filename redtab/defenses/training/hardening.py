@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Mask, with_cells
@@ -24,6 +25,8 @@ from redtab.models.white_box import open_model
 
 # Called as attack(model, domain, rows). Its result has `examples`, as that of `attacks.evade` has.
 Evader = Callable[[Any, Domain, pd.DataFrame], Any]
+_TRIAL_FITS = 6
+_MOST_REPEATS = 4  # Of a row, on average.
 
 
 @checked
@@ -55,7 +58,8 @@ def monotone_constraints(
         raise NotApplicable(f"A {type(family.model).__name__} does not take monotone constraints.")
     setting, *aliases = family.monotone_settings
     cleared = dict.fromkeys(family.settings().keys() & aliases)
-    return refit(original, domain, seed, **cleared, **{setting: tuple(signs)})
+    weight = 1.0 if isinstance(model, str) else _positive_weight(original, domain, seed)
+    return refit(original, _weighted(domain, weight), seed, **cleared, **{setting: tuple(signs)})
 
 
 @checked
@@ -70,7 +74,10 @@ def adversarial_retraining(
     if rounds < 1 or count < 1:
         raise InputError("Adversarial retraining needs rounds and a count of 1 or more.")
     rng, positives = np.random.default_rng(seed), domain.train[domain.labels(domain.train)]
-    current = train(model, domain, seed=seed)
+    weight = (
+        1.0 if isinstance(model, str) else _positive_weight(scorer(model, domain), domain, seed)
+    )
+    current = train(model, _weighted(domain, weight), seed=seed)
     for _ in range(rounds):
         score = scorer(current, domain)
         flagged = np.flatnonzero(score(positives) >= score.threshold(domain))
@@ -79,7 +86,7 @@ def adversarial_retraining(
         if not evades.any():
             break
         domain = domain.with_train(pd.concat([domain.train, examples[evades]], ignore_index=True))
-        current = train(model, domain, seed=seed)
+        current = train(model, _weighted(domain, weight), seed=seed)
     return current
 
 
@@ -114,6 +121,38 @@ def compare_hardening(
             "false alarms": rate(clean.flagged[~clean.positive]),
         }
     return pd.DataFrame(list(table.values()), index=pd.Index(list(table), name="model"))
+
+
+def _positive_weight(original: Scorer, domain: Domain, seed: int) -> float:
+    """The weight of a positive row at which a copy flags about as many rows as `original`.
+
+    No model records its sample weights, but a fit balances the two classes' weighted errors.
+    """
+    domain.require_training()
+    scores, positive = original(domain.train), domain.labels(domain.train)
+    if np.isclose(scores[~positive].sum(), (1 - scores[positive]).sum(), rtol=0.2):
+        return 1.0
+    wanted, weight, gaps = int(assess(original, domain).flagged.sum()), 1.0, {}
+    for _ in range(_TRIAL_FITS):
+        copy = assess(refit(original, _weighted(domain, weight), seed), domain)
+        gaps[weight] = abs(int(copy.flagged.sum()) - wanted)
+        if gaps[weight] <= max(wanted / 10, 2 * np.sqrt(wanted)):
+            break
+        # A weight multiplies the odds, and should lift the last wanted row to the threshold.
+        last = np.sort(copy.scores)[-max(wanted, 1)]
+        goal, now = logit(np.clip([copy.threshold, last], 1e-3, 1 - 1e-3))
+        weight *= float(np.exp(goal - now))
+    return min(gaps, key=gaps.__getitem__)
+
+
+def _weighted(domain: Domain, weight: float) -> Domain:
+    """With training rows repeated by their weight, since not every model takes weights."""
+    if weight == 1:
+        return domain
+    shares = np.where(domain.labels(domain.train), weight, 1) / min(weight, 1)
+    shares *= min(1, _MOST_REPEATS / shares.mean())
+    counts = np.diff(shares.cumsum().round(), prepend=0).astype(int)
+    return domain.with_train(domain.train.iloc[np.arange(len(counts)).repeat(counts)])
 
 
 def _attacked(
