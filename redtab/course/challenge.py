@@ -21,7 +21,7 @@ from redtab.core.threat import Threat
 from redtab.domains.builtin import registry
 from redtab.domains.own_file import from_file
 from redtab.domains.template import toml_lines
-from redtab.models.assessment import assess
+from redtab.models.judging import assess
 from redtab.models.training import train
 
 ID = "id"

@@ -1,11 +1,11 @@
-from .assessment import Assessment as Assessment
-from .assessment import assess as assess
 from .families import register as register
 from .families.base import Columns as Columns
 from .families.base import Ensemble as Ensemble
 from .families.base import Family as Family
 from .families.base import Linear as Linear
 from .families.base import Tree as Tree
+from .judging import Assessment as Assessment
+from .judging import assess as assess
 from .loading import load as load
 from .oracle import Oracle as Oracle
 from .scoring import Scorer as Scorer

@@ -1,20 +1,16 @@
 """Which parts of a model meet the raw columns, and which levels they know."""
 
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import StackingClassifier, VotingClassifier
-from sklearn.feature_selection import SelectorMixin
-from sklearn.impute import SimpleImputer
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import FeatureUnion
-from sklearn.preprocessing import FunctionTransformer
 
 from redtab.core.errors import ModelError, one_line
 from redtab.models.families import family_of, has_own_code
+from redtab.models.lineage import branches, routed
 from redtab.models.wrappers import unwrap
 
 
@@ -36,13 +32,8 @@ def dropped_names(reader: Any) -> set[Any]:
     """The columns that a column transformer was shown in training but does not use."""
     if not isinstance(reader, ColumnTransformer) or not hasattr(reader, "feature_names_in_"):
         return set()
-    used = [position for _, _, positions in _branches(reader) for position in positions]
+    used = [position for _, _, positions in branches(reader) for position in positions]
     return set(np.delete(reader.feature_names_in_, used))
-
-
-def _branches(transformer: Any) -> list[tuple[str, Any, list[int]]]:
-    inputs = transformer._transformer_to_input_indices
-    return [(n, step, inputs[n]) for n, step, _ in transformer.transformers_ if step != "drop"]
 
 
 class LearntLevels:
@@ -74,24 +65,8 @@ class LearntLevels:
             return []
         if has_own_code(part, "transform") and not hasattr(part, "categories_"):
             return []
-        if isinstance(part, ColumnTransformer) and hasattr(part, "transformers_"):
-            outputs = [None] * max(span.stop for span in part.output_indices_.values())
-            for name, step, positions in _branches(part):
-                span, kept = part.output_indices_[name], [columns[n] for n in positions]
-                if kept and len(kept := self._visit(step, kept)) == span.stop - span.start:
-                    outputs[span] = kept
-            return outputs
-        if isinstance(part, FeatureUnion):
-            found = [self._visit(s, columns) for _, s in part.transformer_list if s != "drop"]
-            return [name for outputs in found for name in outputs] if all(found) else []
-        if isinstance(part, SimpleImputer) and hasattr(part, "statistics_"):
-            kept = part.keep_empty_features | ~pd.isna(part.statistics_)
-            flags = len(part.indicator_.features_) if part.add_indicator else 0
-            return [*compress(columns, kept), *[None] * flags]
-        if isinstance(part, SelectorMixin) and hasattr(part, "n_features_in_"):
-            return list(compress(columns, part.get_support()))
-        if part == "passthrough" or (isinstance(part, FunctionTransformer) and part.func is None):
-            return columns
+        if (outputs := routed(part, columns, self._visit)) is not None:
+            return list(outputs)
         family = family_of(part)
         if family.takes_codes and family.columns().width == len(columns):
             table = self._rows.reindex(columns=pd.Index(columns, dtype=object))

@@ -1,12 +1,14 @@
-"""The one judge of proposed records. An attack never grades itself."""
+"""The one judge of proposed records, and of a model on clean rows. No attack grades itself."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from redtab.core.arguments import checked, require_threshold
-from redtab.core.arrays import in_order_of
+from redtab.core.arrays import Floats, Mask, in_order_of
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, require_known
 from redtab.core.faults import faults
@@ -51,3 +53,40 @@ def judge(
         "reason": spell_out(invalid | forbidden, len(after)),
     }
     return pd.DataFrame(verdicts, index=before.index)
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """The test rows' `scores` and labels (`positive`), and the decision rule's `threshold`."""
+
+    scores: Floats
+    positive: Mask
+    threshold: float
+
+    @property
+    def flagged(self) -> Mask:
+        return self.scores >= self.threshold
+
+    @property
+    def missed(self) -> Mask:
+        """For each positive test row, whether it goes unflagged."""
+        return ~self.flagged[self.positive]
+
+    @property
+    def ap(self) -> float:
+        """Average precision."""
+        return float(average_precision_score(self.positive, self.scores))
+
+    @property
+    def auc(self) -> float:
+        """The area under the ROC curve."""
+        return float(roc_auc_score(self.positive, self.scores))
+
+
+@checked
+def assess(model: Any, domain: Domain) -> Assessment:
+    """Score the clean test rows, and set the model's threshold by the domain's decision rule."""
+    score = scorer(model, domain)
+    scores, positive = score(domain.test), domain.labels(domain.test)
+    score.confirm(domain.test, scores)
+    return Assessment(scores, positive, score.threshold(domain, scores))

@@ -3,7 +3,8 @@
 Only the structure is read here. Values always come from running the real steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ _ORDERED_STEPS = (
     preprocessing.StandardScaler,
 )
 _ORDERED_FUNCTIONS: tuple[Any, ...] = (
-    *(None, np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh, np.tanh),
+    *(np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh, np.tanh),
     *(np.exp, np.expm1, np.negative, np.asarray, np.array),
 )
 
@@ -40,70 +41,78 @@ class Origin(NamedTuple):
     certain: bool = True
 
 
-def trace(step: Any, sources: Sequence[Origin]) -> list[Origin]:
+def branches(transformer: Any) -> list[tuple[str, Any, list[int]]]:
+    """The name, the step and the inputs' positions of each part of a fitted column transformer."""
+    inputs = transformer._transformer_to_input_indices
+    return [(n, step, inputs[n]) for n, step, _ in transformer.transformers_ if step != "drop"]
+
+
+def routed(step: Any, inputs: list[Any], follow: Callable[[Any, list[Any]], list[Any]]) -> Any:
+    """Which of `inputs` each output is, if `step` only picks, fills or passes on columns.
+
+    Otherwise None. `follow` answers for the steps inside it. An output that is lost track of is
+    None too, and the list is empty if even their number is unknown.
+    """
+
+    def part(inner: Any, given: list[Any], width: int) -> list[Any]:
+        found = follow(inner, given) if given else []
+        return found if len(found) == width else [None] * width
+
+    if step is None or isinstance(step, str):
+        return inputs
+    if isinstance(step, pipeline.FeatureUnion):
+        found = [follow(inner, inputs) for _, inner in step.transformer_list if inner != "drop"]
+        return [output for outputs in found for output in outputs] if all(found) else []
+    if isinstance(step, preprocessing.FunctionTransformer) and step.func is None:
+        return inputs
+    if isinstance(step, compose.ColumnTransformer) and hasattr(step, "transformers_"):
+        outputs = []
+        for name, inner, used in branches(step):
+            span = step.output_indices_[name]
+            outputs += part(inner, [inputs[at] for at in used], span.stop - span.start)
+        return outputs
+    if isinstance(step, feature_selection.SelectorMixin) and hasattr(step, "n_features_in_"):
+        return list(compress(inputs, step.get_support()))
+    if isinstance(step, impute.SimpleImputer) and hasattr(step, "statistics_"):
+        flags = len(step.indicator_.features_) if step.add_indicator else 0
+        kept = compress(inputs, step.keep_empty_features | ~pd.isna(step.statistics_))
+        return [*kept, *part(step.indicator_, inputs, flags)]
+    return None
+
+
+def trace(step: Any, sources: list[Origin]) -> list[Origin]:
     """The sources of the outputs of a fitted `step`, given those of its inputs."""
-    if step is None or (isinstance(step, str) and step == "passthrough"):
-        return list(sources)
-    if isinstance(step, str):
-        return []
-
-    plain = not has_own_code(step, "transform")
-
-    def is_a(*kinds: Any) -> bool:
-        return plain and isinstance(step, kinds)
 
     def unordered(widths: Any) -> list[Origin]:
         repeated = zip(sources, widths, strict=True)
         return [source._replace(ordered=False) for source, n in repeated for _ in range(n)]
 
+    mixes = NotApplicable(f"The step {type(step).__name__} may mix columns.")
     if (declared := family_of(step).lineage()) is not None:
-        own = [(sources[position], kept) for position, kept in declared]
-        return [source._replace(ordered=kept and source.ordered) for source, kept in own]
-    if is_a(pipeline.Pipeline):
+        return [sources[at]._replace(ordered=kept and sources[at].ordered) for at, kept in declared]
+    if has_own_code(step, "transform"):
+        raise mixes
+    if not pd.isna(getattr(step, "missing_values", None)):
+        sources = unordered([1] * len(sources))
+    if (outputs := routed(step, sources, trace)) is not None:
+        if None in outputs:
+            raise NotApplicable("One of the model's steps changes the number of columns.")
+        return list(outputs)
+    if isinstance(step, pipeline.Pipeline):
         for _, part in step.steps:
             sources = trace(part, sources)
-        return list(sources)
-    if is_a(pipeline.FeatureUnion):
-        return [source for _, part in step.transformer_list for source in trace(part, sources)]
-    if is_a(compose.ColumnTransformer):
-        return _trace_columns(step, sources)
-    if is_a(*_ORDERED_STEPS):
-        return list(sources)
-    if is_a(preprocessing.FunctionTransformer):
-        known = any(step.func is function for function in _ORDERED_FUNCTIONS)
-        if known and not step.kw_args:
-            return list(sources)
-        return [source._replace(certain=False) for source in sources]
-    if is_a(impute.SimpleImputer):
-        return _trace_imputer(step, sources)
-    if is_a(preprocessing.OneHotEncoder):
+        return sources
+    if isinstance(step, _ORDERED_STEPS):
+        return sources
+    if isinstance(step, preprocessing.FunctionTransformer):
+        known = any(step.func is function for function in _ORDERED_FUNCTIONS) and not step.kw_args
+        return sources if known else [source._replace(certain=False) for source in sources]
+    if isinstance(step, impute.MissingIndicator):
+        return [sources[at] for at in step.features_]
+    if isinstance(step, preprocessing.OneHotEncoder):
         return unordered(step._n_features_outs)
-    if is_a(preprocessing.OrdinalEncoder, preprocessing.TargetEncoder):
+    if isinstance(step, preprocessing.OrdinalEncoder | preprocessing.TargetEncoder):
         return unordered([1] * len(sources))
-    if is_a(preprocessing.KBinsDiscretizer):
-        return list(sources) if step.encode == "ordinal" else unordered(step.n_bins_)
-    if is_a(feature_selection.SelectorMixin):
-        return [sources[kept] for kept in step.get_support(indices=True)]
-    raise NotApplicable(f"The step {type(step).__name__} may mix columns.")
-
-
-def _trace_columns(step: Any, sources: Sequence[Origin]) -> list[Origin]:
-    traced: list[Origin] = []
-    for name, part, _ in step.transformers_:
-        outputs = step.output_indices_[name]
-        if width := outputs.stop - outputs.start:
-            inputs = [sources[used] for used in step._transformer_to_input_indices[name]]
-            found = trace(part, inputs)
-            if len(found) != width:
-                raise NotApplicable(f"The step {name!r} changes the number of columns.")
-            traced += found
-    return traced
-
-
-def _trace_imputer(step: Any, sources: Sequence[Origin]) -> list[Origin]:
-    if not pd.isna(step.missing_values):
-        sources = [source._replace(ordered=False) for source in sources]
-    filled = zip(sources, step.statistics_, strict=True)
-    kept = [source for source, value in filled if step.keep_empty_features or not pd.isna(value)]
-    flagged = step.indicator_.features_ if step.add_indicator else []
-    return kept + [sources[position] for position in flagged]
+    if isinstance(step, preprocessing.KBinsDiscretizer):
+        return sources if step.encode == "ordinal" else unordered(step.n_bins_)
+    raise mixes

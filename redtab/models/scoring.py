@@ -13,12 +13,16 @@ from redtab.core.domain import Domain
 from redtab.core.errors import ModelError, RedtabError, one_line
 from redtab.core.spelling import Levels
 from redtab.models.adapter import InputAdapter
-from redtab.models.classes import balanced_rows, positive_class
+from redtab.models.decisions import (
+    balanced_rows,
+    observed_threshold,
+    positive_class,
+    recorded_threshold,
+)
 from redtab.models.families import family_of, libraries, register
 from redtab.models.families.base import SEVERAL_TARGETS, Family
 from redtab.models.families.generic import Generic, quietly
 from redtab.models.families.scikit_learn import FORESTS
-from redtab.models.thresholds import observed_threshold, recorded_threshold
 from redtab.models.victims import Victim
 from redtab.models.wrappers import THRESHOLD_CLASSIFIERS, through, unwrap
 

@@ -1,15 +1,29 @@
-"""Fitting a victim, or a fresh copy of a user's estimator, on a domain's training rows."""
+"""Fitting a victim or a copy of a user's model, or saying why no faithful copy can be made."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import joblib
 import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 
 from redtab.core.arguments import checked
 from redtab.core.domain import Domain
-from redtab.core.errors import ModelError, one_line
-from redtab.models.refitting import fitting, refit
-from redtab.models.scoring import scorer
-from redtab.models.victims import build
+from redtab.core.errors import ModelError, NotApplicable, one_line, withheld
+from redtab.core.spelling import Levels
+from redtab.core.threads import one_blas_thread
+from redtab.models.families import family_of
+from redtab.models.families.base import cannot_retrain
+from redtab.models.families.scikit_learn import FORESTS
+from redtab.models.isolation import is_estimator, isolated
+from redtab.models.scoring import POSITIVE_INDEX, Scorer, scorer
+from redtab.models.victims import Victim, build
+from redtab.models.wrappers import unwrap
 
 
 @checked
@@ -26,7 +40,82 @@ def train(victim: Any, domain: Domain, *, seed: int = 0, **settings: Any) -> Any
     model = build(victim, domain, **{"random_state": seed, **settings})
     rows, labels = domain.train[domain.features], domain.labels(domain.train).astype(np.int64)
     try:
-        with fitting(model):
+        with _fitting(model):
             return model.fit(rows, labels)
     except (TypeError, ValueError) as error:
         raise ModelError(f"The model could not be trained. {one_line(error)}") from error
+
+
+def refit(original: Scorer, domain: Domain, seed: int, **settings: Any) -> Any:
+    """A model like `original`, fitted on `domain.train`. `settings` replace its learner's own.
+
+    A search is replaced by its winner, and early stopping by the number of rounds that it chose.
+    """
+    model = getattr(original.model, "best_estimator_", original.model)
+    rows, labels = original.prepare(domain.train), _labels(original, domain)
+    try:
+        with _fitting(model):
+            fitted = family_of(model).refit(rows, labels, seed, **settings)
+            if fitted is None:
+                fitted = _fresh_copy(model, seed)
+                if settings:
+                    unwrap(fitted).learner.set_params(**settings)
+                fitted.fit(rows, labels, **_fit_options(model))
+    except NotApplicable:
+        raise
+    except Exception as error:
+        raise cannot_retrain(f"fitting a copy failed. {withheld(error)}".rstrip(".")) from error
+    getattr(fitted, "__dict__", {})[POSITIVE_INDEX] = original.positive_index
+    return fitted
+
+
+@contextmanager
+def _fitting(model: Any) -> Iterator[None]:
+    """The conditions under which redtab fits a model."""
+    learner = unwrap(model).learner
+    with ExitStack() as conditions:
+        if isinstance(learner, FORESTS):
+            # A forest grows on every core, but predicts on one so that its sums keep their order.
+            conditions.enter_context(joblib.parallel_config("threading", n_jobs=-1))
+        elif isinstance(model, Victim) or isinstance(learner, LogisticRegression):
+            conditions.enter_context(one_blas_thread())
+        conditions.enter_context(warnings.catch_warnings())
+        # A limit on iterations is part of a model's definition.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+def _labels(original: Scorer, domain: Domain) -> Any:
+    """The training labels in the model's own coding."""
+    classes, positive = np.asarray(original.classes), original.positive_index
+    if len(classes) == 2:
+        return classes[np.where(domain.labels(domain.train), positive, 1 - positive)]
+    levels = Levels(original.classes)
+    codes = levels.codes(domain.train[domain.target])
+    if levels.code(domain.positive) != positive or set(codes) != set(range(len(classes))):
+        raise cannot_retrain("its classes are not the labels of the training rows")
+    return classes[codes]
+
+
+def _fresh_copy(model: Any, seed: int) -> Any:
+    if not is_estimator(model):
+        raise cannot_retrain("it is not a scikit-learn estimator")
+    copy = isolated(model)
+    inner = {f"{key}__": part for key, part in model.get_params().items() if is_estimator(part)}
+    for prefix, part in {"": model, **inner}.items():
+        settled = family_of(part).clone_settings()
+        if isinstance(part, ColumnTransformer) and hasattr(part, "transformers_"):
+            # Columns that were picked by dtype stay picked, whatever dtype a file gives them.
+            picked = {name: columns for name, _, columns in part.transformers_}
+            settled["transformers"] = [(n, s, picked[n]) for n, s, _ in isolated(part).transformers]
+        copy.set_params(**{prefix + key: value for key, value in settled.items()})
+    return copy.set_params(**{k: seed for k in copy.get_params() if k.endswith("random_state")})
+
+
+def _fit_options(model: Any) -> dict[str, Any]:
+    """Of all wrappers, only a pipeline passes options on by itself."""
+    wrappers, _, learner = unwrap(model)
+    if not all(isinstance(wrapper, Pipeline) for wrapper in wrappers):
+        return {}
+    prefix = "".join(f"{wrapper.steps[-1][0]}__" for wrapper in wrappers)
+    return {prefix + key: value for key, value in family_of(learner).fit_options().items()}

@@ -13,7 +13,7 @@ from redtab.core.domain import Domain
 from redtab.core.errors import InputError, ModelError
 from redtab.core.threat import Change, Threat
 from redtab.models.adapter import SetAsideError
-from redtab.models.classes import CLEAR_LEAD, balanced_rows, lead
+from redtab.models.decisions import CLEAR_LEAD, balanced_rows, lead
 from redtab.models.scoring import Scorer, agree, require_repeated, scorer
 from redtab.models.victims import Victim
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.stats import mannwhitneyu
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -14,6 +13,7 @@ from xgboost import XGBClassifier
 from redtab.core.column import Column
 from redtab.core.domain import Domain
 from redtab.core.errors import require_known
+from redtab.models.decisions import lead
 from redtab.models.encoding import encoder
 
 
@@ -50,8 +50,5 @@ def risk_direction(column: Column, domain: Domain) -> int:
         return column.monotone
     rows = domain.reference
     values, positive = column.encode(rows[column.name]), domain.labels(rows)
-    risky, safe = (values[side & ~np.isnan(values)] for side in (positive, ~positive))
-    if not len(risky) or not len(safe):
-        return 0
-    higher = mannwhitneyu(risky, safe, method="asymptotic").statistic
-    return int(np.sign(higher - len(risky) * len(safe) / 2))
+    known = ~np.isnan(values)
+    return int(np.sign(round(lead(values[known], positive[known]), 12)))

@@ -15,11 +15,11 @@ from scipy import sparse
 
 from redtab.core.arrays import Floats, as_floats
 from redtab.core.errors import ModelError, NotApplicable, RedtabError, one_line, withheld
+from redtab.models.decisions import DECIDING
 from redtab.models.families import family_of, has_own_code
 from redtab.models.families.base import no_exact_search
 from redtab.models.lineage import Origin, trace
 from redtab.models.scoring import Scorer
-from redtab.models.thresholds import DECIDING
 from redtab.models.wrappers import through, unwrap
 from redtab.solver.ensemble import Ensemble, Linear
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from redtab.core.arrays import Floats
-from redtab.solver.compiled import helper
+from redtab.solver.compiled import helper, kernel
 from redtab.solver.ensemble import Indices, Nodes, goes_left
 
 # The columns of `Work.tree`. A node's first child follows it, and takes the box's lowest cell.
@@ -200,3 +200,30 @@ def descend(work: Work, node: int, cell: int) -> tuple[int, int]:
     while edge < work.tree[node, END_EDGE] and work.edges[edge] <= cell:
         edge += 1
     return (work.tree[node, SECOND_CHILD] if (edge - first) % 2 else node + 1), edge
+
+
+@kernel
+def leaf_regions(
+    nodes: Nodes,
+    splits: Splits,
+    inputs: Floats,
+    points: Indices,
+    sums: Floats,
+    low: Indices,
+    high: Indices,
+) -> None:
+    """Sum each point's leaves, and narrow `low` and `high` to cells that reach the same ones."""
+    for row in range(len(points)):
+        sums[row] = 0.0
+        for node in nodes.roots:
+            while nodes.feature[node] >= 0:
+                variable = splits.variable[node]
+                left = variable >= 0 or goes_left(nodes, node, inputs[row, nodes.feature[node]])
+                for edge in range(splits.first_edge[node], splits.end_edge[node]):
+                    cell = splits.edges[edge]
+                    if cell > points[row, variable]:
+                        high[row, variable] = min(high[row, variable], cell - 1)
+                        break
+                    low[row, variable], left = max(low[row, variable], cell), not left
+                node = nodes.child[node] + (0 if left else 1)
+            sums[row] += nodes.value[node]

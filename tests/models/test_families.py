@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import redtab as rt
 from redtab.models import families
-from redtab.models.classes import lead
+from redtab.models.decisions import lead
 from tests.evasion.small_problems import NUMBERS, cheapest_by_enumeration, problem
 from tests.evasion.test_against_enumeration import assert_matches
 

@@ -12,8 +12,7 @@ from redtab.attacks.evasion.space import batches
 from redtab.core.arrays import Floats
 from redtab.solver.branching import Stack, cheapest_point
 from redtab.solver.ensemble import MAX_DEPTH, Ensemble
-from redtab.solver.pruning import Work
-from redtab.solver.walking import leaf_regions
+from redtab.solver.pruning import Work, leaf_regions
 
 _CELLS_PER_BATCH = 3_000_000
 _CHECKED_RECORDS = 500

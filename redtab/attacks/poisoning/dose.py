@@ -14,7 +14,7 @@ from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
 from redtab.core.estimates import Estimate, gain, mean, rate
 from redtab.core.trigger import Trigger
-from redtab.models.assessment import assess
+from redtab.models.judging import assess
 from redtab.models.training import train
 
 

@@ -14,12 +14,10 @@ from redtab.core.column import Column
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable, require_known
 from redtab.core.estimates import gain, rate
-from redtab.models.assessment import assess
 from redtab.models.families.base import Family
-from redtab.models.judging import judge
-from redtab.models.refitting import refit
+from redtab.models.judging import assess, judge
 from redtab.models.scoring import Scorer, scorer
-from redtab.models.training import train
+from redtab.models.training import refit, train
 from redtab.models.victims import risk_direction
 from redtab.models.white_box import open_model
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -10,18 +11,19 @@ import numpy as np
 
 from redtab.core.errors import ModelError
 from redtab.models.damage import agree, inside, require, spans
-from redtab.models.damage.ubjson import Ubjson
-from redtab.solver.ensemble import check_links, join, layout
+from redtab.solver.ensemble import check_links, damaged, join, layout
 
 # XGBoost holds a category as a float32, which is exact up to here.
 _CATEGORIES = 2**24
 _NO_PARENT = (-1, 2**31 - 1)
 _ARRAYS = ("split_conditions", "split_type", "default_left", "loss_changes", "sum_hessian")
+_NUMBERS = dict(zip(b"iUIlLdD", (struct.Struct(f">{code}") for code in "bBhiqfd"), strict=True))
+_CONSTANTS = dict(zip(b"ZTF", (None, True, False), strict=True))
 
 
 def check_xgboost(data: bytes) -> None:
     """Check what `save_model` wrote, as JSON or UBJSON, or the state of a pickled booster."""
-    saved = json.loads(data) if re.match(rb'\{\s*"', data) else Ubjson(data).value()
+    saved = json.loads(data) if re.match(rb'\{\s*"', data) else _read_ubjson(data)
     learner = saved.get("Model", saved)["learner"]
     shape, outer = learner["learner_model_param"], learner["gradient_booster"]
     width, classes = int(shape["num_feature"]), int(shape["num_class"])
@@ -55,6 +57,42 @@ def check_xgboost(data: bytes) -> None:
     _check_trees(trees, width)
     if "cats" in model:
         _check_levels(model["cats"], width)
+
+
+def _read_ubjson(data: bytes) -> Any:
+    """The part of UBJSON that XGBoost writes. Other readers allocate any length that is stated."""
+    at = 0
+
+    def take(count: int) -> bytes:
+        nonlocal at
+        if (at := at + count) > len(data):
+            raise damaged("it is cut short")
+        return data[at - count : at]
+
+    def skip(marker: bytes) -> bool:
+        return data.startswith(marker, at) and bool(take(len(marker)))
+
+    def length() -> int:
+        if take(1) != b"L":
+            raise damaged(f"it cannot be read past byte {at:,}")
+        return int.from_bytes(take(8), "big")
+
+    def value() -> Any:
+        if (marker := take(1)[0]) == ord("{"):
+            return {take(length()).decode(): value() for _ in iter(lambda: skip(b"}"), True)}
+        if marker == ord("[") and skip(b"#"):
+            return [value() for _ in range(length())]
+        if marker == ord("[") and skip(b"$") and (kind := _NUMBERS.get(take(1)[0])) and skip(b"#"):
+            return np.frombuffer(take(length() * kind.size), kind.format)
+        if marker == ord("S"):
+            return take(length()).decode()
+        if kind := _NUMBERS.get(marker):
+            return kind.unpack(take(kind.size))[0]
+        if marker in _CONSTANTS:
+            return _CONSTANTS[marker]
+        raise damaged(f"it cannot be read past byte {at:,}")
+
+    return value()
 
 
 def _leaf_size(tree: Any) -> int:

@@ -202,15 +202,9 @@ def _tree(block: dict[str, str], slope: float, missing: dict[int, tuple[float, f
     beside_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
     threshold = np.where(np.abs(threshold) <= _ZERO, beside_zero, threshold)
 
-    def then_leaves(splits: Any, filler: float) -> Any:
-        return np.concatenate([splits, np.full(len(leaves), filler, dtype=splits.dtype)])
-
-    return Tree(
-        children(block, "left_child"),
-        children(block, "right_child"),
-        then_leaves(feature, 0),
-        then_leaves(threshold, 0),
-        then_leaves(gap_left, 0),
-        np.concatenate([np.zeros(len(feature)), slope * leaves]),
-        sets,
-    )
+    # The leaves come after the splits, and have only a value.
+    tests = (np.append(a, np.zeros(len(leaves), a.dtype)) for a in (feature, threshold, gap_left))
+    feature, threshold, gap_left = tests
+    left, right = children(block, "left_child"), children(block, "right_child")
+    value = np.append(np.zeros(len(kind)), slope * leaves)
+    return Tree(left, right, feature, threshold, gap_left, value, sets)
