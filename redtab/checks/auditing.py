@@ -19,11 +19,11 @@ from redtab.checks.defending import NO_DEFENSE
 from redtab.checks.preparation import prepare
 from redtab.checks.runner import Job, Runner
 from redtab.core.arguments import checked
+from redtab.core.arrays import fingerprint
 from redtab.core.domain import Domain
 from redtab.core.exhibits import Chart, Series, Table, plain
 from redtab.core.files import file_hash
 from redtab.core.finding import Finding
-from redtab.core.fingerprint import fingerprint
 from redtab.core.records import VERSIONS
 from redtab.models.wrappers import unwrap
 from redtab.report.record import DataFacts, ModelFacts, Report

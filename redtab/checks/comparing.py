@@ -21,9 +21,8 @@ from redtab.checks.store import Store
 from redtab.core.arguments import checked, one_or_many
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, require_known, unknown
-from redtab.core.estimates import Estimate, difference, gain
+from redtab.core.estimates import Estimate, difference, gain, placements
 from redtab.core.files import check_writable
-from redtab.core.ranks import placements
 from redtab.domains.builtin import registry
 from redtab.domains.own_file import from_file
 from redtab.report.comparison import FILES, Comparison

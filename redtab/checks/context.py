@@ -18,12 +18,12 @@ from redtab import models
 from redtab.checks.defending import DEFENSES, NO_DEFENSE
 from redtab.checks.preparation import Subject
 from redtab.checks.redaction import Redactor
+from redtab.core.arrays import fingerprint
 from redtab.core.decision import Decision
 from redtab.core.domain import Domain
 from redtab.core.errors import NotApplicable, NotGiven, RedtabError
+from redtab.core.estimates import auc
 from redtab.core.exhibits import Table
-from redtab.core.fingerprint import fingerprint
-from redtab.core.ranks import auc
 from redtab.domains.description import SplitSection
 from redtab.domains.splitting import choose_test_rows
 

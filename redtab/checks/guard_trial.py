@@ -15,6 +15,7 @@ from redtab.attacks.extraction.copying import extract
 from redtab.attacks.extraction.fidelity import Fidelity, grade_copy
 from redtab.attacks.privacy.membership import infer_membership
 from redtab.attacks.privacy.references import References, train_references
+from redtab.checks.suite.extraction import POOL_ROWS
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, ScoreFunction
 from redtab.core.domain import Domain
@@ -29,15 +30,9 @@ from redtab.models.scoring import scorer
 
 MEASURES = ("extraction", "evasion", "membership")
 _HONEST_BATCHES = (20, 100, 1000)
-_HONEST_ROWS, POOL_ROWS = 4_480, 4_500
+_HONEST_ROWS = 4_480
 # Real rows sent with each probe, to hide it from a monitor.
 _PADDING = 3
-
-
-def halves(domain: Domain) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The test rows in two shuffled halves that never change: one to learn from, one to judge."""
-    rows = domain.test.sample(frac=1, random_state=0)
-    return rows.iloc[::2], rows.iloc[1::2]
 
 
 @checked
@@ -57,7 +52,7 @@ def standard_guards(
         "decisions only": DecisionsOnly(threshold),
         "noise": RepeatableNoise(threshold, domain.schema, key=f"trial {seed}"),
         "budget": QueryBudget(budget),
-        "benchmark": BenchmarkCheck(model, domain, traffic=halves(domain)[0]),
+        "benchmark": BenchmarkCheck(model, domain, traffic=domain.halves()[0]),
     }
     if len(domain.reference) >= MIN_TRAFFIC:
         guards["monitor"] = ProbeMonitor(domain, seed=seed)
@@ -103,7 +98,7 @@ class GuardTrial:
         self.threshold, rng = self.score.threshold(domain), np.random.default_rng(seed)
         self.pool, self.honest = (
             part.iloc[rng.permutation(len(part))[:size]]
-            for part, size in zip(halves(domain), (POOL_ROWS, _HONEST_ROWS), strict=True)
+            for part, size in zip(domain.halves(), (POOL_ROWS, _HONEST_ROWS), strict=True)
         )
         self.honest_scores = self.score(self.honest)
         ends = np.cumsum(np.resize(_HONEST_BATCHES, len(self.honest)))

@@ -13,7 +13,7 @@ from redtab import models
 from redtab.core.arrays import Mask, canonical
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, require_known
-from redtab.core.ranks import auc
+from redtab.core.estimates import auc
 from redtab.core.threat import Threat
 
 # The most training and test rows that checks work on, in a quick run and a full one.

@@ -18,9 +18,9 @@ from redtab.checks.check import Check, Trial, all_checks
 from redtab.checks.context import Settings
 from redtab.checks.preparation import Subject
 from redtab.core import records
+from redtab.core.arrays import fingerprint
 from redtab.core.files import atomic
 from redtab.core.finding import Finding
-from redtab.core.fingerprint import fingerprint
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost", "xgboost-cpu")
 

@@ -1,5 +1,6 @@
 """Array types, and the moves between pandas columns and NumPy that keep dtypes intact."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -160,3 +161,10 @@ def top_rows(scores: Floats, count: int) -> Mask:
         rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
     chosen[rows[np.argsort(-scores[rows], kind="stable")[:count]]] = True
     return chosen
+
+
+def fingerprint(frame: pd.DataFrame) -> str:
+    """A SHA-256 of a frame's column names, dtypes and cells, in order. The index is left out."""
+    layout = repr([(name, str(dtype)) for name, dtype in frame.dtypes.items()])
+    cells = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return hashlib.sha256(layout.encode() + cells.tobytes()).hexdigest()

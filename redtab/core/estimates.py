@@ -1,13 +1,15 @@
-"""Rates and effects with their 95% intervals."""
+"""Rates, effects and AUCs with their 95% intervals."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from redtab.core.arrays import Floats, Mask
 from redtab.core.errors import InputError, NotApplicable
 
 Z_95 = 1.959963984540054
@@ -154,3 +156,24 @@ def _half_width(sample: np.ndarray) -> float:
     if len(sample) < 2:
         return 0.0
     return float(stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / math.sqrt(len(sample)))
+
+
+def placements(scores: Floats, positive: Mask) -> Floats:
+    """For each row, the share of the other class that it is ranked rightly against.
+
+    The mean over either class is the AUC, which is Mann and Whitney's U as a share of all pairs.
+    """
+    below: Floats = scipy.stats.rankdata(scores)
+    for members in (positive, ~positive):
+        below[members] -= scipy.stats.rankdata(scores[members])
+    below /= np.where(positive, (~positive).sum(), positive.sum())
+    return np.where(positive, below, 1 - below)
+
+
+def auc(scores: Floats, positive: Mask, control: Floats | None = None) -> Estimate:
+    """The AUC of `scores`, or its gain over `control` on the same rows, with DeLong's interval."""
+    places = placements(scores, positive)
+    places -= 0 if control is None else placements(control, positive)
+    value = float(places[positive].mean())
+    half = Z_95 * math.sqrt(sum(places[side].var() / side.sum() for side in (positive, ~positive)))
+    return Estimate(value, value - half, value + half)

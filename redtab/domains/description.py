@@ -12,11 +12,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from redtab.core.column import Kind
 from redtab.core.errors import InputError, require_known
 from redtab.core.expressions import Expression
+from redtab.core.records import require_version
 from redtab.core.threat import Direction
 from redtab.domains.reading.cells import tidy
 from redtab.domains.reading.delimited import as_utf8
 
-FORMAT_VERSION = 1
 MAX_BYTES = 10 * 2**20
 Value = bool | int | float | str
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -188,11 +188,8 @@ class Description(Section):
             curly = re.search("[=[,] *[\u2018\u201c\u201e]", text)
             hint = " Use straight quotation marks, not curly ones." if curly else ""
             raise InputError(f"{origin} is not valid TOML: {error}.{hint}") from None
-        version = entries.get("format_version", FORMAT_VERSION)
-        if isinstance(version, int) and version != FORMAT_VERSION:
-            raise InputError(
-                f"{origin} has format_version {version!r}, but this redtab reads {FORMAT_VERSION}."
-            )
+        if isinstance(version := entries.get("format_version"), int):
+            require_version("description", version, origin)
         try:
             return cls.model_validate(entries)
         except ValidationError as error:

@@ -10,7 +10,8 @@ import tomlkit
 
 from redtab.core.arrays import EXACT_FLOATS
 from redtab.core.column import Column
-from redtab.domains.description import FORMAT_VERSION, ColumnSection
+from redtab.core.records import VERSIONS
+from redtab.domains.description import ColumnSection
 from redtab.domains.own_file import Described
 
 _LISTED_LEVELS = 50
@@ -31,7 +32,7 @@ def template(found: Described, folder: Path) -> str:
     lines = [
         *_comment("What redtab inferred about this table. Add what only you know."),
         *(line for note in domain.notes for line in _comment(f"- {note}")),
-        *toml_lines({"format_version": FORMAT_VERSION, "name": domain.name}),
+        *toml_lines({"format_version": VERSIONS["description"], "name": domain.name}),
         "\n[file]",
         *toml_lines(files),
         "\n[data]",

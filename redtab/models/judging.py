@@ -9,9 +9,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from redtab.core.arguments import checked, require_threshold
 from redtab.core.arrays import Floats, Mask, in_order_of
-from redtab.core.domain import Domain
+from redtab.core.domain import Domain, faults
 from redtab.core.errors import InputError, require_known
-from redtab.core.faults import faults
 from redtab.core.schema import any_violation, spell_out
 from redtab.models.scoring import scorer
 

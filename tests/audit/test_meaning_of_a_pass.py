@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 import redtab as rt
-from redtab.core.ranks import auc
+from redtab.core.estimates import auc
 from redtab.solver import compiled
 
 NUMBERS = ["income", "debt"]

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.proposals import Proposals
-from redtab.attacks.evasion.scales import Scale
-from redtab.attacks.evasion.space import Cost, Space
+from redtab.attacks.evasion.space import Cost, Scale, Space
 from redtab.core.arguments import checked
 from redtab.core.arrays import Mask
 from redtab.core.domain import Domain

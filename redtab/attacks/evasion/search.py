@@ -15,13 +15,11 @@ from redtab.attacks.evasion.in_trees import TreeSolver
 from redtab.attacks.evasion.probes import Probes
 from redtab.attacks.evasion.progress import Progress
 from redtab.attacks.evasion.result import Evasion
-from redtab.attacks.evasion.scales import Scale
-from redtab.attacks.evasion.space import Cost, Space
+from redtab.attacks.evasion.space import Cost, Scale, Space
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, Mask, ScoreFunction
-from redtab.core.domain import Domain
+from redtab.core.domain import Domain, faultless
 from redtab.core.errors import BudgetExceeded, InputError, NotApplicable, require_known
-from redtab.core.faults import faultless
 from redtab.models.judging import judge
 from redtab.models.oracle import Oracle
 from redtab.models.scoring import Scorer, require_repeated, scorer

@@ -9,10 +9,9 @@ import pandas as pd
 
 from redtab.core.arguments import checked, require_threshold
 from redtab.core.arrays import Ints, Mask, equals, in_order_of, with_cells
-from redtab.core.domain import Domain
+from redtab.core.domain import Domain, faults
 from redtab.core.errors import InputError, require_known
 from redtab.core.expressions import Expression
-from redtab.core.faults import faults
 from redtab.core.schema import any_violation
 from redtab.core.trigger import Trigger
 from redtab.models.scoring import scorer

@@ -8,9 +8,8 @@ import pandas as pd
 
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Mask
-from redtab.core.domain import Domain
+from redtab.core.domain import Domain, faultless
 from redtab.core.errors import InputError, NotApplicable, require_known
-from redtab.core.faults import faultless
 from redtab.core.trigger import Between, Trigger
 
 Style = Literal["rare", "random", "common", "jitter"]
