@@ -11,15 +11,13 @@ from contextlib import redirect_stderr, redirect_stdout
 import click
 
 from redtab import __version__
-from redtab.cli import audit, challenge, compare, fetch, gallery, init, scan
-from redtab.cli.status import BAD_INPUT, BROKE, INTERRUPTED
-from redtab.cli.terminal import Unbreakable, say
+from redtab.cli.checking import audit, compare, init, report, scan
+from redtab.cli.options import BAD_INPUT, BROKE, INTERRUPTED, RAN
+from redtab.cli.teaching import challenge, fetch, gallery, grade
 from redtab.core.errors import InputError, RedtabError
+from redtab.core.terminal import Unbreakable, say
 
-_COMMANDS = (
-    *(gallery.gallery, fetch.fetch, init.init, audit.audit, audit.report, scan.scan),
-    *(compare.compare, challenge.challenge, challenge.grade),
-)
+_COMMANDS = (gallery, fetch, init, audit, report, scan, compare, challenge, grade)
 
 
 @click.group(commands=_COMMANDS, context_settings={"show_default": True, "max_content_width": 100})
@@ -39,25 +37,20 @@ def main() -> None:
 
 def _run() -> int:
     try:
-        _require_text(sys.argv[1:])
+        for argument in sys.argv[1:]:
+            # Python keeps a byte that it cannot decode as a surrogate, which no report can hold.
+            if re.search("[\udc80-\udcff]", argument):
+                raise InputError(f"{argument!a} is not text in this system's encoding. Rename it.")
         # Status 1 means a finding, so neither Ctrl-C nor a crash may end with it.
-        status = redtab(prog_name="redtab", standalone_mode=False)
+        return redtab(prog_name="redtab", standalone_mode=False) or RAN
     except click.ClickException as error:
         error.show()
-        status = BAD_INPUT
+        return BAD_INPUT
     except click.Abort:
-        status = INTERRUPTED
+        return INTERRUPTED
     except (RedtabError, OSError, UnicodeEncodeError) as error:
         say(f"redtab: {error}", file=sys.stderr)
-        status = BAD_INPUT
+        return BAD_INPUT
     except Exception:
         traceback.print_exc()
-        status = BROKE
-    return int(status)
-
-
-def _require_text(arguments: list[str]) -> None:
-    """Python keeps a byte that it cannot decode as a surrogate, which no report can hold."""
-    for argument in arguments:
-        if re.search("[\udc80-\udcff]", argument):
-            raise InputError(f"{argument!a} is not text in this system's encoding. Rename it.")
+        return BROKE

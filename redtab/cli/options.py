@@ -1,5 +1,6 @@
-"""Arguments and options that several commands share."""
+"""The arguments, options and exit statuses that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,9 @@ import click
 
 import redtab as rt
 
+RAN, FOUND, BAD_INPUT, BROKE, INTERRUPTED = 0, 1, 2, 3, 130
+
+Names = tuple[str, ...]
 PATH = click.Path(readable=False, path_type=Path)
 SEED = click.IntRange(0, 2**31)
 
@@ -25,12 +29,16 @@ trust_pickle = click.option(
 seed = click.option("--seed", type=SEED, default=0, help="The same seed gives the same result.")
 
 
+def out(default: str, holds: str) -> Callable[[Callable[..., Any]], Any]:
+    return click.option("--out", type=PATH, default=default, help=f"The folder for {holds}.")
+
+
 def victim(name: str, trust: bool) -> Any:
     """A built-in victim's name as it is, or else the model that it refers to."""
     built_in = name.isidentifier() and not Path(name).is_file()
     return name if built_in else rt.models.load(name, trust)
 
 
-def checks(names: tuple[str, ...]) -> list[Any] | None:
+def checks(names: Names) -> list[Any] | None:
     """Each built-in check's name as it is, and the `Check` that file.py:NAME refers to."""
     return [rt.models.load(name) if ":" in name else name for name in names] or None

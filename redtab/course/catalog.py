@@ -23,10 +23,6 @@ class Scenario:
     def exercises(self) -> Path:
         return GALLERY / "exercises" / self.script.name
 
-    def folder(self, domain: str) -> str:
-        """The name of the page for one domain."""
-        return self.name if domain == self.domains[0] else f"{self.name}-{domain}"
-
     def opening(self) -> tuple[str, str]:
         """The script's title and its first paragraph."""
         title, paragraph = _OPENING.findall(self.script.read_text(encoding="utf-8"))[0]
@@ -49,3 +45,9 @@ SCENARIOS = (
     Scenario("serving-guards", ("credit", "flows", "nsl-kdd")),
     Scenario("cross-domain", ("flows", "nsl-kdd")),
 )
+# Each page's folder, with its scenario and its domain.
+PAGES = {
+    f"{scenario.name}-{domain}" if place else scenario.name: (scenario, domain)
+    for scenario in SCENARIOS
+    for place, domain in enumerate(scenario.domains)
+}

@@ -1,32 +1,46 @@
-"""Running a percent-format script cell by cell, and laying its story out around its results."""
+"""The gallery's percent-format scripts: run cell by cell into pages, or copied for students."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jupytext
 from markdown_it import MarkdownIt
 
+from redtab.core.arguments import checked
+from redtab.core.errors import require_known
+from redtab.core.files import save_files
+from redtab.course.catalog import SCENARIOS
 from redtab.course.page import Block, Page, in_gallery
 
 _TITLE = re.compile(r"^# (.+)\n*")
 _HEADING = re.compile(r"^## (.+)", re.MULTILINE)
+_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_INSTALL = (
+    "*On Colab, or wherever `import redtab` fails, first run `%pip install PATH` in a new cell, "
+    "where PATH is the clone, wheel or git address of redtab that your course uses. "
+    "`!redtab fetch` then downloads the real data.*"
+)
 
 
 def read_script(script: Path, **parameters: Any) -> Any:
     """A script as a notebook, with `parameters` written into the cell that is tagged for them."""
     notebook = jupytext.read(script, fmt="py:percent")
     for cell in notebook.cells:
-        if "parameters" in cell.metadata.get("tags", ()):
+        if _tagged(cell, "parameters"):
             for name, value in parameters.items():
                 assignment = re.compile(rf"^{name} = \S+", re.MULTILINE)
                 cell.source = assignment.sub(f"{name} = {value!r}", cell.source)
     return notebook
 
 
+def _tagged(cell: Any, tag: str) -> bool:
+    return tag in cell.metadata.get("tags", ())
+
+
 def run_script(
-    script: Path, announce: Callable[[str], None], **parameters: Any
+    script: Path, announce: Callable[[str], None] | None, **parameters: Any
 ) -> dict[str, bytes]:
     """Run one of the gallery's own scripts, and return the files of its page.
 
@@ -40,8 +54,8 @@ def run_script(
             if cell.cell_type == "markdown":
                 if opening := _TITLE.match(cell.source):
                     title = opening[1]
-                for heading in _HEADING.findall(cell.source):
-                    announce(heading)
+                if announce and (heading := _HEADING.search(cell.source)):
+                    announce(heading[1])
                 blocks.append(Block("story", MarkdownIt().render(_TITLE.sub("", cell.source))))
                 continue
             exec(compile(cell.source, f"<{script.name}>", "exec"), namespace)  # noqa: S102
@@ -56,3 +70,29 @@ def run_script(
         in_gallery.reset(token)
     page: Page = namespace["page"]
     return page.files(title, blocks)
+
+
+@checked
+def copy_gallery(
+    folder: Path | str, names: Sequence[str] = (), *, quick: bool = False, answers: bool = False
+) -> list[Path]:
+    """Write each scenario and its exercises as a script and a notebook, and list the files.
+
+    The exercises keep their worked answers only with `answers`. An edited copy is never replaced.
+    """
+    require_known("scenario", names, [scenario.name for scenario in SCENARIOS])
+    files = {}
+    for scenario in SCENARIOS:
+        if names and scenario.name not in names:
+            continue
+        stem = scenario.script.stem
+        for name, script in ((stem, scenario.script), (f"{stem}_exercises", scenario.exercises)):
+            notebook = read_script(script, QUICK=quick)
+            if not answers:
+                notebook.cells = [cell for cell in notebook.cells if not _tagged(cell, "answer")]
+            files[f"{name}.py"] = jupytext.writes(notebook, "py:percent").encode()
+            notebook.cells[0].source += f"\n\n{_INSTALL}"
+            notebook.metadata = {"kernelspec": _KERNEL}
+            files[f"{name}.ipynb"] = jupytext.writes(notebook, "ipynb").encode()
+    save_files(Path(folder), files)
+    return [Path(folder) / name for name in files]

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -80,6 +81,19 @@ def test_a_broken_page_is_reported_and_the_rest_are_kept(command, tmp_path, monk
     assert command("gallery", "credit-watermark", "credit-extraction", "--out", "o")[0] == 3
     assert "out of luck" in (tmp_path / "o" / "index.html").read_text(encoding="utf-8")
     assert (tmp_path / "o" / "credit-extraction" / "index.html").exists()
+
+
+def test_a_reader_that_leaves_loses_no_page_and_sets_no_status(tmp_path):
+    """The two pages have different domains, so each runs in a worker."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    names = ["credit-extraction", "trigger-scan"]
+    line = [sys.executable, "-m", "redtab", "gallery", *names, "--quick", "--out", tmp_path]
+    status = subprocess.run(line, stdout=writer, stderr=writer).returncode
+    os.close(writer)
+    assert status == 0
+    assert all((tmp_path / name / "results.json").exists() for name in names)
+    assert "(error" not in (tmp_path / "index.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
