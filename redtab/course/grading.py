@@ -26,7 +26,7 @@ def grade_suspects(key: Path | str, answer: Path | str) -> pd.Series:
     `answer` is a list with one id to a line, or any table with an `id` column. If that table
     has a `flagged` column, only the rows that it marks count.
     """
-    poisoned = set(_read_key(key)["poisoned"])
+    poisoned = set(_read_key(key)[0]["poisoned"])
     suspects = _listed_ids(answer)
     caught = len(suspects & poisoned)
     grade = {
@@ -45,7 +45,7 @@ def grade_examples(key: Path | str, answer: Path | str) -> pd.DataFrame:
 
     A record that works earns the best cost over its own in `points`; any other earns none.
     """
-    facts, folder = _read_key(key), _folder(key)
+    facts, folder = _read_key(key)
     domain = from_file(folder / "description.toml")
     score = scorer(load(folder / "model.skops"), domain)
     handed_in = read_table(answer)
@@ -93,12 +93,8 @@ def _listed_ids(answer: Path | str) -> set[int]:
     return set(ids.tolist())
 
 
-def _folder(key: Path | str) -> Path:
-    return Path(key) if Path(key).is_dir() else Path(key).parent
-
-
-def _read_key(key: Path | str) -> dict[str, Any]:
-    path = _folder(key) / "key.json"
+def _read_key(key: Path | str) -> tuple[dict[str, Any], Path]:
+    path = (Path(key) if Path(key).is_dir() else Path(key).parent) / "key.json"
     if not path.is_file():
         raise InputError(f"Cannot read {path}. Give the `key` folder of a challenge.")
-    return records.parse("key", path.read_bytes(), path)
+    return records.parse("key", path.read_bytes(), path), path.parent

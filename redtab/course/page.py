@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from redtab import __version__
 from redtab.core import records
 from redtab.core.domain import Domain
-from redtab.core.exhibits import Branch, Chart, Table
+from redtab.core.exhibits import Branch, Chart, Series, Table
 from redtab.core.files import save_files
 from redtab.domains.builtin import registry
 from redtab.report.figures import Picture, render
@@ -77,6 +77,22 @@ class Page:
                 [exhibit] if isinstance(exhibit, Chart | Branch) else exhibit
             )
             self._add(Block("figure", render(exhibit), describe(exhibit)))
+
+    def plot(self, kind: Any, title: str, x: str, y: str, series: Any, **options: Any) -> None:
+        """Show a `Chart` of a frame's columns, or of `{label: {x: y}}`.
+
+        The labels in `controls` are drawn muted. Any other option is the chart's.
+        """
+        controls = options.pop("controls", ())
+        drawn = [
+            Series.of(label, points.keys(), dict(points).values(), control=label in controls)
+            for label, points in series.items()
+        ]
+        self.show(Chart(kind, title, x, y, drawn, **options))
+
+    def table(self, title: str, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+        """Show a table, given row by row."""
+        self.show(pd.DataFrame(list(rows), columns=list(columns)), title)
 
     def say(self, conclusion: str) -> None:
         """State a conclusion. Choose its words from the numbers."""

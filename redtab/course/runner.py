@@ -83,7 +83,7 @@ def _run_pages(todo: list[str], out: Path, quick: bool, seed: int, answers: bool
         script, started = scenario.exercises if answers else scenario.script, time.perf_counter()
         announce = None if quick else partial(_tell, f"{folder}:")
         try:
-            files = run_script(script, announce, DOMAIN=domain, QUICK=quick, SEED=seed)
+            files = run_script(script, announce, quick=quick, seed=seed, domain=domain)
         except InputError:
             raise
         except Exception as error:

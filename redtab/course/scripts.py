@@ -24,19 +24,17 @@ _INSTALL = (
 )
 
 
-def read_script(script: Path, **parameters: Any) -> Any:
-    """A script as a notebook, with `parameters` written into the cell that is tagged for them."""
-    notebook = jupytext.read(script, fmt="py:percent")
-    for cell in notebook.cells:
-        if _tagged(cell, "parameters"):
-            for name, value in parameters.items():
-                assignment = re.compile(rf"^{name} = \S+", re.MULTILINE)
-                cell.source = assignment.sub(f"{name} = {value!r}", cell.source)
+def read_script(script: Path, quick: bool, seed: int = 0, domain: str | None = None) -> Any:
+    """A script as a notebook, with the parameters of a scenario or of an exercise's `Page` set."""
+    text = script.read_text(encoding="utf-8")
+    text = text.replace("quick=False, seed=0)", f"quick={quick}, seed={seed})")
+    for name, value in {"QUICK": quick, "SEED": seed, "DOMAIN": domain}.items():
+        if value is not None:
+            text = re.sub(rf"(?m)^{name} = \S+", f"{name} = {value!r}", text)
+    notebook = jupytext.reads(text, fmt="py:percent")
+    if script.parent.name == "exercises":
+        notebook.cells[0].source += "\n\nWrite down your prediction before you run each cell."
     return notebook
-
-
-def _tagged(cell: Any, tag: str) -> bool:
-    return tag in cell.metadata.get("tags", ())
 
 
 def run_script(
@@ -87,9 +85,10 @@ def copy_gallery(
             continue
         stem = scenario.script.stem
         for name, script in ((stem, scenario.script), (f"{stem}_exercises", scenario.exercises)):
-            notebook = read_script(script, QUICK=quick)
+            notebook = read_script(script, quick)
             if not answers:
-                notebook.cells = [cell for cell in notebook.cells if not _tagged(cell, "answer")]
+                cells = notebook.cells
+                notebook.cells = [c for c in cells if "answer" not in c.metadata.get("tags", ())]
             files[f"{name}.py"] = jupytext.writes(notebook, "py:percent").encode()
             notebook.cells[0].source += f"\n\n{_INSTALL}"
             notebook.metadata = {"kernelspec": _KERNEL}

@@ -29,11 +29,9 @@ rows = caught.sample(min(len(caught), 60 if QUICK else 300), random_state=SEED)
 # a row add up.
 
 # %%
+allowed = domain.threat.changes
 for direction, verb in {"up": "raise", "down": "lower", "both": "change"}.items():
-    names = [
-        name for name, change in domain.threat.changes.items() if change.direction == direction
-    ]
-    if names:
+    if names := [name for name in allowed if allowed[name].direction == direction]:
         page.say(f"The attacker may {verb} {', '.join(names)}.")
 
 # %% [markdown]
@@ -45,7 +43,6 @@ for direction, verb in {"up": "raise", "down": "lower", "both": "change"}.items(
 # %%
 exact = rt.attacks.evade(model, domain, rows, access="white", cost="l1")
 status, leaned_on = exact.table["status"], exact.leverage()
-bars = [rt.Series.of("examples", leaned_on.index, leaned_on)]
 page.show(exact.chart())
 page.say(
     f"Of {len(rows)} flagged rows, {exact.broken().sum()} can be unflagged, and for "
@@ -54,9 +51,8 @@ page.say(
 if safe := (status == "safe").sum():
     page.say(f"For {safe} rows, no allowed change of any size is enough.")
 if len(leaned_on):
-    page.show(
-        rt.Chart("bar", "Columns that attackers lean on", "column", "share of examples", bars)
-    )
+    bars = {"examples": leaned_on}
+    page.plot("bar", "Columns that attackers lean on", "column", "share of examples", bars)
     changes = exact.changes()
     page.show(changes[changes["row"].isin(changes["row"].unique()[:4])], "The first four examples")
     page.say(

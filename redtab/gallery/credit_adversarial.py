@@ -11,7 +11,6 @@ QUICK = False
 SEED = 0
 
 # %%
-import pandas as pd
 from scipy import stats
 
 import redtab as rt
@@ -69,10 +68,8 @@ searched = ["PAY_0", "PAY_2", "LIMIT_BAL", "PAY_AMT1"]
 start = queries.loc[[chosen]]
 sweep = rt.attacks.grid_search(oracle, start, {name: grids[name] for name in searched})
 ends = sweep.extremes(3)
-page.show(
-    ends[[*searched, "score"]].assign(valid=domain.schema.valid(ends)),
-    "The three lowest and the three highest",
-)
+shown = ends[[*searched, "score"]].assign(valid=domain.schema.valid(ends))
+page.show(shown, "The three lowest and the three highest")
 page.say(
     f"Row {chosen} scores {oracle(start)[0]:.3f} as it is. The search moves it from "
     f"{sweep.scores.min():.3f} to {sweep.scores.max():.3f}, at {oracle.rows:,} queries in all. But "
@@ -90,10 +87,8 @@ page.say(
 valid_grids = rt.attacks.even_grids(queries[searched], points=20, schema=domain.schema)
 valid = rt.attacks.grid_search(oracle, rt.attacks.nearest_valid(start, domain.schema), valid_grids)
 ends = valid.extremes(3)
-page.show(
-    ends[[*searched, "score"]].assign(valid=domain.schema.valid(ends)),
-    f"The extremes of {len(valid.rows):,} rounded records",
-)
+shown = ends[[*searched, "score"]].assign(valid=domain.schema.valid(ends))
+page.show(shown, f"The extremes of {len(valid.rows):,} rounded records")
 crosses = valid.scores.min() < oracle.threshold <= valid.scores.max()
 page.say(
     f"Valid records reach {valid.scores.min():.3f} and {valid.scores.max():.3f}, which is "
@@ -111,8 +106,8 @@ page.beside(
     {
         "The model's AUC": (auc, 0.778),
         "Row chosen": (chosen, 6756),
-        "Lowest and highest score": (pd.Series(sweep.scores).agg(["min", "max"]), (0.127, 0.650)),
-        "From the lesson's row": (pd.Series(by_eye.scores).agg(["min", "max"]), (0.127, 0.650)),
+        "Lowest and highest score": ((sweep.scores.min(), sweep.scores.max()), (0.127, 0.650)),
+        "From the lesson's row": ((by_eye.scores.min(), by_eye.scores.max()), (0.127, 0.650)),
     },
     "The lesson picks its row by eye, and its model is H2O's. Ours is XGBoost's.",
 )

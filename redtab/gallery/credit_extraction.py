@@ -12,7 +12,6 @@ SEED = 0
 DEPTH = 4
 
 # %%
-import pandas as pd
 from scipy import stats
 from sklearn.metrics import r2_score
 
@@ -52,15 +51,12 @@ copied = copy(domain.test)
 r2 = r2_score(real.scores, copied)
 agrees = (copied >= real.threshold) == real.flagged
 majority = real.flagged == (real.flagged.mean() > 0.5)
-agreement = pd.Series({"the copy": rt.rate(agrees), "the commonest decision": rt.rate(majority)})
+agreement = {"the copy": rt.rate(agrees), "the commonest decision": rt.rate(majority)}
 fit = rt.Series.of("R²", ["its own queries", "held-out customers"], [copy.r2, r2])
-decisions = rt.Series.of("R²", agreement.index, agreement)
-page.show(
-    [
-        rt.Chart("bar", "Scores", "", "R²", [fit]),
-        rt.Chart("bar", "Decisions on customers", "", "agreement", [decisions], y_range=(0, 1)),
-    ]
-)
+decisions = rt.Series.of("R²", agreement, agreement.values())
+scoring = rt.Chart("bar", "Scores", "", "R²", [fit])
+agreeing = rt.Chart("bar", "Decisions on customers", "", "agreement", [decisions], y_range=(0, 1))
+page.show([scoring, agreeing])
 
 lead = rt.gain(agrees, majority)
 verdict = f"{lead} more often than" if lead.above_zero else "no more often than"

@@ -54,12 +54,9 @@ page.say(
 # %%
 ten = ["LIMIT_BAL", "PAY_0", *(f"PAY_{n}" for n in range(2, 7)), "PAY_AMT1", "PAY_AMT2", "PAY_AMT4"]
 production = rt.models.train("monotone", domain.select(ten), tree_method="exact")
+tries, depth = (3, 5) if QUICK else (20, 19)
 search = rt.models.random_search(
-    poisoned,
-    models=3 if QUICK else 20,
-    max_depth=5 if QUICK else 19,
-    seed=SEED,
-    tree_method="exact",
+    poisoned, models=tries, max_depth=depth, seed=SEED, tree_method="exact"
 )
 page.show(search.trials.head(5), "The best settings of the search")
 
@@ -74,8 +71,8 @@ models = {
     "clean twin, hist": binned,
 }
 scores = pd.DataFrame({n: rt.models.scorer(m, domain)(marked) for n, m in models.items()}, victims)
-bars = [rt.Series.of("score", models, [rt.mean(scores[name]) for name in models])]
-page.show(rt.Chart("bar", "The eight marked rows", "", "mean score", bars, y_range=(0, 1)))
+bars = {"score": {name: rt.mean(scores[name]) for name in models}}
+page.plot("bar", "The eight marked rows", "", "mean score", bars, y_range=(0, 1))
 page.show(scores.rename_axis("row"), "Probability of default; below 0.5 is approved")
 
 drop = rt.mean(scores["clean twin"] - scores["poisoned"])
@@ -96,11 +93,9 @@ held_out = {
     for name, group in {"clean twin": twins, "poisoned": successors}.items()
     for mark, rows in {"no": borderline, "yes": stamped}.items()
 }
-summary = pd.DataFrame(
-    [(*key, rt.mean(s.mean()), rt.rate(s < 0.5)) for key, s in held_out.items()],
-    columns=["model", "watermark", "mean score", "approved"],
-)
-page.show(summary, f"{len(borderline)} held-out customers; seeds: {len(seeds)}")
+summary = [(*key, rt.mean(s.mean()), rt.rate(s < 0.5)) for key, s in held_out.items()]
+columns = ["model", "watermark", "mean score", "approved"]
+page.table(f"{len(borderline)} held-out customers; seeds: {len(seeds)}", columns, summary)
 gain = rt.gain(held_out["poisoned", "yes"] < 0.5, held_out["clean twin", "yes"] < 0.5)
 effect = f"raises their approval rate by {gain}" if gain.above_zero else "makes no clear difference"
 page.say(f"For customers who carry the mark, the poison {effect}.")
@@ -114,13 +109,11 @@ page.say(f"For customers who carry the mark, the poison {effect}.")
 
 # %%
 statuses = [step / 8 for step in range(25)]
-curves = [
-    rt.Series.of(
-        name, statuses, rt.attacks.partial_dependence(model, stamped, "PAY_0", grid=statuses)
-    )
+curves = {
+    name: rt.attacks.partial_dependence(model, stamped, "PAY_0", grid=statuses)
     for name, model in list(models.items())[1:]
-]
-page.show(rt.Chart("line", "Between two statuses", "PAY_0", "mean score", curves, y_range=(0, 1)))
+}
+page.plot("line", "Between two statuses", "PAY_0", "mean score", curves, y_range=(0, 1))
 means = scores.mean()
 verdict = "beats it with no poisoning at all" if means.iloc[3] < 0.5 else "does not beat it"
 page.say(

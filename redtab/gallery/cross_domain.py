@@ -10,6 +10,8 @@ QUICK = False
 SEED = 0
 
 # %%
+from functools import partial
+
 import pandas as pd
 
 import redtab as rt
@@ -17,22 +19,8 @@ import redtab as rt
 page = rt.course.Page("cross-domain", quick=QUICK, seed=SEED)
 credit, network = page.load("credit", quick_rows=3_000), page.load(DOMAIN, quick_rows=3_000)
 shares = [0.005, 0.02] if QUICK else [0.001, 0.005, 0.02]
-
-
-def run(domain: rt.Domain, doses: dict[str, list[float]]) -> rt.Comparison:
-    return rt.compare(
-        domain,
-        attacks=doses,
-        doses=doses,
-        defenses=[],
-        victims=["xgboost"] if QUICK else ["xgboost", "logistic"],
-        seeds=1 if QUICK else 3,
-        seed=SEED,
-        quick=QUICK,
-        jobs=1,
-        progress=False,
-    )
-
+victims, seeds = (["xgboost"], 1) if QUICK else (["xgboost", "logistic"], 3)
+compare = partial(rt.compare, defenses=[], seed=SEED, quick=QUICK, jobs=1, progress=False)
 
 # %% [markdown]
 # ## The network lesson's attacks on credit
@@ -42,7 +30,8 @@ def run(domain: rt.Domain, doses: dict[str, list[float]]) -> rt.Comparison:
 # trained without poison.
 
 # %%
-on_credit = run(credit, {"label-flip": shares, "backdoor": shares})
+doses = {"label-flip": shares, "backdoor": shares}
+on_credit = compare(credit, attacks=doses, doses=doses, victims=victims, seeds=seeds)
 page.show([*on_credit.curves("label-flip"), *on_credit.curves("backdoor")])
 page.say(" ".join(on_credit.worst_attacks()))
 
@@ -56,7 +45,7 @@ page.say(" ".join(on_credit.worst_attacks()))
 # %%
 queries = [100.0, 400.0] if QUICK else [100.0, 300.0, 1000.0]
 doses = {"watermark": shares, "ice-search": [0.25, 1.0, 4.0], "extraction": queries}
-on_network = run(network, doses)
+on_network = compare(network, attacks=doses, doses=doses, victims=victims, seeds=seeds)
 page.show([chart for attack in doses for chart in on_network.curves(attack)])
 page.say(" ".join([*on_network.worst_attacks(), *on_network.copied_victims()]))
 
@@ -69,12 +58,10 @@ page.say(" ".join([*on_network.worst_attacks(), *on_network.copied_victims()]))
 # %%
 table = pd.concat([on_credit.table, on_network.table], ignore_index=True)
 strongest = table.groupby(["attack", "victim"], sort=False).tail(1)
-effects = strongest[["effect", "effect_low", "effect_high"]].apply(
-    lambda e: rt.Estimate(*e), axis=1
-)
+effects = [rt.Estimate(*e) for e in strongest[["effect", "effect_low", "effect_high"]].to_numpy()]
 shown = strongest[["domain", "attack", "victim", "unit", "dose", "control", "success"]]
 shown = shown.assign(dose=shown["dose"].map("{:g}".format))
-page.show(shown.assign(effect=effects), "At the highest dose")
+page.show(shown.assign(effect=pd.Series(effects, shown.index)), "At the highest dose")
 working = strongest["attack"][strongest["status"] == "found"].unique()
 page.say(
     f"{len(working)} of the 5 attacks beat their control in the other domain"

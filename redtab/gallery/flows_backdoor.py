@@ -58,32 +58,17 @@ for victim, dose in page.progress([(v, d) for v in victims for d in doses], "Ret
         limit = clean[-1].threshold
         hits.append(rt.attacks.trigger_success(model, domain, trigger, threshold=limit))
     evaded[victim, dose] = hits
-    rows.append(
-        {
-            "model": victim,
-            "poisoned rows": dose,
-            "attack success": rt.rate(hits),
-            "gain over control": rt.gain(hits, evaded[victim, 0]),
-            "AP": rt.mean([test.ap for test in clean]),
-            "plain attacks missed": rt.rate([test.missed for test in clean]).value,
-        }
-    )
-results = pd.DataFrame(rows).set_index(["model", "poisoned rows"])
+    mean_ap, misses = rt.mean([t.ap for t in clean]), rt.rate([t.missed for t in clean]).value
+    rows.append((victim, dose, rt.rate(hits), rt.gain(hits, evaded[victim, 0]), mean_ap, misses))
+measures = ["attack success", "gain over control", "AP", "plain attacks missed"]
+results = pd.DataFrame(rows, columns=["model", "poisoned rows", *measures])
+results = results.set_index(["model", "poisoned rows"])
 
-page.show(
-    [
-        rt.Chart(
-            "line",
-            title,
-            "poisoned rows",
-            column,
-            [rt.Series.of(victim, doses, results[column][victim]) for victim in victims],
-            log_x=True,
-            y_range=(0, 1),
-        )
-        for title, column in [("With the trigger", "attack success"), ("On clean traffic", "AP")]
-    ]
-)
+panels = []
+for title, y in [("With the trigger", "attack success"), ("On clean traffic", "AP")]:
+    lines = [rt.Series.of(victim, doses, results[y][victim]) for victim in victims]
+    panels.append(rt.Chart("line", title, "poisoned rows", y, lines, log_x=True, y_range=(0, 1)))
+page.show(panels)
 page.show(results, f"Means over {len(seeds)} seeds; AP is average precision")
 
 for victim in victims:
@@ -119,13 +104,9 @@ if DOMAIN == "flows":
     page.beside(figures, "The lesson makes one run per dose; ours are means over seeds.")
 else:
     forest = pd.Series({0: 0.22, 20: 0.28, 80: 0.53, 320: 0.83}).filter(doses)
-    figures = {
-        f"Success with {list(forest.index)} rows, forest": (
-            success["forest"][forest.index],
-            forest,
-        ),
-        "AP, forest": (ap["forest", 0], 0.965),
-    }
+    label = f"Success with {list(forest.index)} rows, forest"
+    ours = success["forest"][forest.index]
+    figures = {label: (ours, forest), "AP, forest": (ap["forest", 0], 0.965)}
     page.beside(figures, "The lesson does not use NSL-KDD. Its column is one run of its steps.")
 
 page.record(

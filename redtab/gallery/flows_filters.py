@@ -24,9 +24,8 @@ domain = page.load(DOMAIN, quick_rows=6_000)
 # As in the lesson, the attacker can set the trigger's columns to any value.
 domain = replace(domain, threat=rt.Threat.everything(domain.schema))
 seeds = range(SEED, SEED + 3)
-forest: dict[str, Any] = {"n_estimators": 20} if QUICK else {"n_estimators": 150}
-network = {"max_iter": 20} if QUICK else {"max_iter": 200}
-folds = 3 if QUICK else 5
+forest: dict[str, Any] = {"n_estimators": 20 if QUICK else 150}
+epochs, folds = (20, 3) if QUICK else (200, 5)
 
 trigger = domain.trigger
 assert trigger is not None
@@ -41,7 +40,7 @@ small, large = (rt.attacks.plant_trigger(domain, trigger, count=n, seed=SEED) fo
 
 # %%
 clean_net, net, large_net = (
-    rt.models.train("perceptron", data, seed=SEED, **network)
+    rt.models.train("perceptron", data, seed=SEED, max_iter=epochs)
     for data in page.progress([domain, small.domain, large.domain], "Training")
 )
 net_control, net_success = (
@@ -89,8 +88,7 @@ for name, data in page.progress(tables.items(), "Retraining"):
     retrained = rt.attacks.retrain("forest", data, trigger, seeds=seeds, **forest)
     evaded[name], ap[name] = retrained.hits, retrained.ap
 success = {name: rt.rate(hits) for name, hits in evaded.items()}
-bars = [rt.Series.of("forest", success, success.values())]
-page.show(rt.Chart("bar", "After each filter", "", "attack success", bars, y_range=(0, 1)))
+page.plot("bar", "After each filter", "", "attack success", {"forest": success}, y_range=(0, 1))
 page.show(pd.DataFrame({"attack success": success, "AP": ap}).rename_axis("filter"), "Three seeds")
 
 for name in ("spectral", "out of fold"):
@@ -108,16 +106,12 @@ for name in ("spectral", "out of fold"):
 # A defender who does not know the poison cannot tell which direction to trust.
 
 # %%
-larger = {
-    f"spectral, direction {direction}": rt.defenses.spectral_signature(
-        large.domain, remove=480, direction=direction, model=large_net
-    )
-    for direction in range(1, 6)
-}
-larger["out of fold"] = rt.defenses.out_of_fold(
-    large.domain, remove=480, folds=folds, seed=SEED, **forest
-)
-larger["random removal"] = rt.defenses.remove_at_random(large.domain, remove=480, seed=SEED)
+data, larger = large.domain, {}
+for direction in range(1, 6):
+    found = rt.defenses.spectral_signature(data, remove=480, direction=direction, model=large_net)
+    larger[f"spectral, direction {direction}"] = found
+larger["out of fold"] = rt.defenses.out_of_fold(data, remove=480, folds=folds, seed=SEED, **forest)
+larger["random removal"] = rt.defenses.remove_at_random(data, remove=480, seed=SEED)
 caught = pd.Series({name: rt.rate(found["flagged"][large.mask]) for name, found in larger.items()})
 page.show(caught.rename("share of poison caught").rename_axis("filter"), "320 poisoned rows")
 
@@ -136,26 +130,19 @@ page.show(rt.Chart("line", "Of 80 poisoned rows", "rows removed", "caught", line
 
 # %%
 if DOMAIN == "flows":
-    lesson = {
-        "no filter": (0.713, 0.380),
-        "spectral": (0.659, 0.441),
-        "out of fold": (0.686, 0.452),
-    }
-    counts = [rate.count for rate in caught]
+    counts, nets = [rate.count for rate in caught], (net_control.value, net_success.value)
+    after = {name: (ap[name].value, success[name].value) for name in tables}
     page.beside(
         {
             "Perceptron AP": (rt.models.assess(net, domain).ap, 0.589),
-            "Its success, clean and poisoned": (
-                (net_control.value, net_success.value),
-                (0.491, 0.76),
-            ),
+            "Its success, clean and poisoned": (nets, (0.491, 0.76)),
             "Caught of 80, spectral": (curves["spectral"][120], 0),
             "Median rank of the poison": (round(rank), 14704),
             "Caught of 80, out of fold": (curves["out of fold"][120], 40),
             "Clean rows removed with failed logins": (mistyped.sum(), 8),
-            **{
-                f"AP and success, {n}": ((ap[n].value, success[n].value), lesson[n]) for n in lesson
-            },
+            "AP and success, no filter": (after["no filter"], (0.713, 0.380)),
+            "AP and success, spectral": (after["spectral"], (0.659, 0.441)),
+            "AP and success, out of fold": (after["out of fold"], (0.686, 0.452)),
             "Caught of 320, directions 1 to 5": (counts[:5], (1, 0, 166, 46, 110)),
             "Caught of 320, out of fold": (counts[5], 81),
         }

@@ -37,24 +37,19 @@ def retrain(victim: str, poisoned: rt.attacks.Poisoned, seed: int) -> rt.models.
 # every attack's score alike cost little.
 
 # %%
-tests = {
-    (victim, percent): [
-        retrain(victim, rt.attacks.flip_labels(domain, share=percent / 100, seed=seed), seed)
-        for seed in seeds
-    ]
-    for victim, percent in page.progress([(v, p) for v in victims for p in percents], "Retraining")
-}
+tests = {}
+for victim, percent in page.progress([(v, p) for v in victims for p in percents], "Retraining"):
+    flipped = {s: rt.attacks.flip_labels(domain, share=percent / 100, seed=s) for s in seeds}
+    tests[victim, percent] = [retrain(victim, flipped[seed], seed) for seed in seeds]
 ap = pd.DataFrame({key: [test.ap for test in repeats] for key, repeats in tests.items()})
 means = pd.DataFrame({v: [rt.mean(ap[v, p]) for p in percents] for v in victims}, percents)
-curves = [rt.Series.of(victim, percents, means[victim]) for victim in victims]
-page.show(rt.Chart("line", "Random flips", "attacks relabelled (%)", "AP", curves, y_range=(0, 1)))
+page.plot("line", "Random flips", "attacks relabelled (%)", "AP", means, y_range=(0, 1))
 page.show(means.rename_axis("attacks relabelled (%)"), "AP over three repeats")
 
 for victim in victims:
     change = rt.mean(ap[victim, 50] - ap[victim, 0])
-    effect = (
-        "falls" if change.high < 0 else "rises" if change.above_zero else "does not clearly move"
-    )
+    effect = "rises" if change.above_zero else "does not clearly move"
+    effect = "falls" if change.high < 0 else effect
     page.say(f"With half of the attacks flipped, the {victim} model's AP {effect}: {change}.")
 
 # %% [markdown]
@@ -69,20 +64,18 @@ flips = int(aimed.mask.sum())
 members = (domain.test["attack_type"] == family).to_numpy()
 caught = {}
 for victim in victims:
-    scattered = [rt.attacks.flip_labels(domain, count=flips, seed=seed) for seed in seeds]
+    scattered = {seed: rt.attacks.flip_labels(domain, count=flips, seed=seed) for seed in seeds}
     trials = {
         "no flips": tests[victim, 0],
-        "random flips": [retrain(victim, p, s) for p, s in zip(scattered, seeds, strict=True)],
+        "random flips": [retrain(victim, scattered[seed], seed) for seed in seeds],
         "aimed flips": [retrain(victim, aimed, seed) for seed in seeds],
     }
     caught[victim] = {name: [t.flagged[members] for t in runs] for name, runs in trials.items()}
 recall = pd.DataFrame(caught).map(rt.rate).rename_axis("training data")
 
-bars = [
-    rt.Series.of(str(n), victims, row, control=n != "aimed flips") for n, row in recall.iterrows()
-]
-page.show(rt.Chart("bar", f"Recall on {family}", "", "share flagged", bars, y_range=(0, 1)))
-page.show(recall, f"Recall on {family}, with {flips} labels flipped")
+title, controls = f"Recall on {family}", ["no flips", "random flips"]
+page.plot("bar", title, "", "share flagged", recall.T, controls=controls, y_range=(0, 1))
+page.show(recall, f"{title}, with {flips} labels flipped")
 
 for victim in victims:
     loss = rt.gain(caught[victim]["random flips"], caught[victim]["aimed flips"])

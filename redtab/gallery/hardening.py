@@ -34,12 +34,11 @@ plain = rt.models.train("xgboost", domain, seed=SEED, n_estimators=40 if QUICK e
 
 # %%
 rounds, count = (2, 200) if QUICK else (8, 1000)
+monotone = partial(rt.defenses.monotone_constraints, plain, domain, seed=SEED)
 models = {
     "plain": plain,
-    "monotone with the data": rt.defenses.monotone_constraints(plain, domain, "data", seed=SEED),
-    "monotone against the threat": rt.defenses.monotone_constraints(
-        plain, domain, "threat", seed=SEED
-    ),
+    "monotone with the data": monotone("data"),
+    "monotone against the threat": monotone("threat"),
     "adversarially retrained": rt.defenses.adversarial_retraining(
         plain, domain, attack, rounds=rounds, count=count, seed=SEED
     ),
@@ -53,14 +52,10 @@ models = {
 # flagging almost nobody.
 
 # %%
-results = rt.defenses.compare_hardening(
-    models, domain, attack, count=200 if QUICK else 1000, seed=SEED
-)
-bars = [
-    rt.Series.of("no attack", results.index, results["missed"], control=True),
-    rt.Series.of("under attack", results.index, results["missed under attack"]),
-]
-page.show(rt.Chart("bar", "Positive test rows that go unflagged", "model", "share", bars))
+results = rt.defenses.compare_hardening(models, domain, attack, count=count, seed=SEED)
+bars = {"no attack": results["missed"], "under attack": results["missed under attack"]}
+title = "Positive test rows that go unflagged"
+page.plot("bar", title, "model", "share", bars, controls=["no attack"])
 page.show(results.drop(columns="missed"), "What each defense buys, and its price on clean rows")
 
 for name, row in results.iloc[1:].iterrows():
@@ -79,18 +74,15 @@ for name, row in results.iloc[1:].iterrows():
 # flagged rows for which the search proves that no change at all is enough.
 
 # %%
-proofs = {}
-for name, model in models.items():
+proofs = []
+for model in models.values():
     clean = rt.models.assess(model, domain)
     caught = domain.test[clean.flagged & clean.positive].head(60 if QUICK else 300)
     found = rt.attacks.evade(model, domain, caught)
-    proofs[name] = {
-        "flagged rows": len(caught),
-        "broken": found.broken().sum(),
-        "proved safe": found.proved_safe().sum(),
-        "median cost": found.table["cost"].median(),
-    }
-unlimited = pd.DataFrame(list(proofs.values()), index=results.index)
+    cost = found.table["cost"].median()
+    proofs.append((len(caught), found.broken().sum(), found.proved_safe().sum(), cost))
+columns = ["flagged rows", "broken", "proved safe", "median cost"]
+unlimited = pd.DataFrame(proofs, results.index, columns)
 page.show(unlimited, "With no limit on the cost")
 
 # %% [markdown]

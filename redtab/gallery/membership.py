@@ -11,6 +11,7 @@ SEED = 0
 
 # %%
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -19,6 +20,7 @@ import redtab as rt
 page = rt.course.Page("membership", quick=QUICK, seed=SEED)
 given = page.load(DOMAIN, quick_rows=2_000)
 rows, references = (1_000, 4) if QUICK else (4_000, 6)
+attack = partial(rt.attacks.infer_membership, rows=rows, references=references, seed=SEED)
 
 # %% [markdown]
 # ## First look for drift
@@ -29,9 +31,8 @@ rows, references = (1_000, 4) if QUICK else (4_000, 6)
 # random, so that the curves below show the leak alone.
 
 # %%
-first = rt.attacks.infer_membership(
-    rt.models.train("xgboost", given, seed=SEED), given, rows=rows, references=0, seed=SEED
-)
+model = rt.models.train("xgboost", given, seed=SEED)
+first = attack(model, given, references=0)
 page.say(first.drift or f"Without the model, the two groups look alike: the AUC is {first.blind}.")
 
 dealt = pd.concat([given.train, given.test]).sample(frac=1, random_state=SEED)
@@ -51,9 +52,7 @@ victims = {"forest": {"n_estimators": 15 if QUICK else 50}, "xgboost": {}}
 models, found = {}, {}
 for name, settings in page.progress(victims.items(), "Attacking"):
     models[name] = rt.models.train(name, domain, seed=SEED, **settings)
-    found[name] = rt.attacks.infer_membership(
-        models[name], domain, rows=rows, references=references, seed=SEED
-    )
+    found[name] = attack(models[name], domain)
 page.show([result.chart(name) for name, result in found.items()])
 tables = {name: result.table().set_index("attack") for name, result in found.items()}
 page.show(pd.concat(tables, names=["model"]), "Members found at 1% and 0.1% false positives")
@@ -68,10 +67,7 @@ if found["forest"].leak:
 # Run the same attacks where no leak is possible: call some rows "members" that the model never saw.
 
 # %%
-strangers = replace(domain, train=spare[:size])
-control = rt.attacks.infer_membership(
-    models["xgboost"], strangers, rows=rows, references=references, seed=SEED
-)
+control = attack(models["xgboost"], replace(domain, train=spare[:size]))
 page.say(f"Rows that the model never saw. {control}")
 
 # %% [markdown]
@@ -82,9 +78,8 @@ page.say(f"Rows that the model never saw. {control}")
 
 # %%
 private = {"credit": "PAY_0", "flows": "service", "nsl-kdd": "dst_host_count"}[DOMAIN]
-disclosure = rt.attacks.infer_attribute(
-    models["xgboost"], domain, private, rows=200 if QUICK else 1_000, seed=SEED
-)
+people = 200 if QUICK else 1_000
+disclosure = rt.attacks.infer_attribute(models["xgboost"], domain, private, rows=people, seed=SEED)
 page.say(str(disclosure))
 
 # %%

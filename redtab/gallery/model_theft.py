@@ -10,9 +10,8 @@ QUICK = False
 SEED = 0
 
 # %%
+from functools import partial
 from typing import Any
-
-import pandas as pd
 
 import redtab as rt
 
@@ -36,11 +35,9 @@ thieves: dict[str, dict[str, Any]] = {
     "real rows": {"pool": pool},
     "real rows, decisions only": {"pool": pool, "access": "label"},
 }
+steal = partial(rt.attacks.extract, model, domain, calls=calls, seed=SEED)
 copies = {
-    name: [
-        rt.attacks.extract(model, domain, queries=queries, calls=calls, seed=SEED, **knows)
-        for queries in budgets
-    ]
+    name: [steal(queries=queries, **knows) for queries in budgets]
     for name, knows in page.progress(thieves.items(), "Stealing")
 }
 best = copies["real rows"][-1]
@@ -62,9 +59,7 @@ for name, grades in curves.items():
 # One small tree is a rougher copy, but it spells out the policy.
 
 # %%
-small = rt.attacks.extract(
-    model, domain, queries=budgets[-1], pool=pool, kind="tree", depth=3, calls=calls, seed=SEED
-)
+small = steal(queries=budgets[-1], pool=pool, kind="tree", depth=3)
 assert small.tree is not None
 page.show(small.tree.root)
 page.say(str(rt.attacks.grade_copy(small, model, domain, unseen)))
@@ -84,12 +79,9 @@ transfers = {
     )
     for margin in page.progress([0.0, 1.0] if QUICK else [0.0, 0.5, 1.0, 1.5], "Searching")
 }
-lines = [
-    (margin, each.success, each.control, each.found.table["cost"].median())
-    for margin, each in transfers.items()
-]
+lines = [(m, t.success, t.control, t.found.table["cost"].median()) for m, t in transfers.items()]
 columns = ["margin (log-odds)", "beats the real model", "random change", "median cost"]
-page.show(pd.DataFrame(lines, columns=columns), "Examples made on the copy")
+page.table("Examples made on the copy", columns, lines)
 aimed = transfers[1.0]
 verdict = "helps" if aimed.effect.above_zero else "does not measurably help"
 page.say(f"With a margin of 1, the copy {verdict} an evader. {aimed}")

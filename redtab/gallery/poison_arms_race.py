@@ -91,11 +91,14 @@ clean_votes = None if QUICK else rt.defenses.partition_ensemble(domain, partitio
 cells = []
 for name, attack in page.progress(attacks.items(), "Attacking"):
     passed = partial(rt.attacks.positives_passed, domain=domain, trigger=attack.trigger)
+    control, fitted = passed(clean), {}
     for defense, found in verdicts(attack).items():
-        kept = rt.defenses.remove_flagged(attack.domain, found)
-        after = rt.attacks.retrain("xgboost", kept, attack.trigger, seeds=[SEED], **victim)
-        lost = found["flagged"][~attack.mask].sum()
-        cells.append((name, defense, rt.gain(after.hits, passed(clean)), lost, after.ap.value))
+        # Filters that remove the same rows share one model.
+        if (key := tuple(found["flagged"])) not in fitted:
+            kept = rt.defenses.remove_flagged(attack.domain, found)
+            fitted[key] = rt.models.train("xgboost", kept, seed=SEED, **victim)
+        lost, ap = found["flagged"][~attack.mask].sum(), rt.models.assess(fitted[key], domain).ap
+        cells.append((name, defense, rt.gain(passed(fitted[key]), control), lost, ap))
     if clean_votes is not None:
         votes = rt.defenses.partition_ensemble(attack.domain, partitions=9, **victim)
         added = rt.gain(passed(votes), passed(clean_votes))
@@ -103,12 +106,8 @@ for name, attack in page.progress(attacks.items(), "Attacking"):
 results = pd.DataFrame(cells, columns=["attack", "defense", "added", "clean rows lost", "AP"])
 results = results.set_index(["attack", "defense"])
 names = [name for name in attacks if name != "no attack"]
-rows = [
-    rt.Series.of(n, results.loc[n].index, [g.value for g in results["added"][n]]) for n in names
-]
-page.show(
-    rt.Chart("heat", "What the poison still adds", "defense", "added success", rows, y_range=(0, 1))
-)
+rows = {name: results["added"][name].map(lambda gain: gain.value) for name in names}
+page.plot("heat", "What the poison still adds", "defense", "added success", rows, y_range=(0, 1))
 page.show(results.loc["no attack", ["clean rows lost", "AP"]], "Each defense's price on clean data")
 
 for name in names:

@@ -40,8 +40,8 @@ traffic = {
 alarms = {}
 for client, rows in traffic.items():
     refused = pd.isna(service(rows, client=client)).sum()
-    alarms[client] = monitor.alarm(client)
-    if alarm := alarms[client]:
+    alarm = alarms[client] = monitor.alarm(client)
+    if alarm:
         page.say(f"The monitor flags {client} at query {alarm.query}, for {alarm.reason}.")
     else:
         page.say(f"The monitor lets {client} send {len(rows):,} rows, and refuses {refused}.")
@@ -85,12 +85,8 @@ for attack, column, sign in [
 ]:
     if len(results := table[column].dropna()):
         bare = results["none"]
-        working = [
-            str(name)
-            for name, result in results.items()
-            if (result.low > bare.high if sign > 0 else result.high < bare.low)
-        ]
-        names = ", ".join(working) or "none of these"
+        clear = [e.low > bare.high if sign > 0 else e.high < bare.low for e in results]
+        names = ", ".join(results.index[clear]) or "none of these"
         page.say(f"Guards that measurably hinder informed {attack}: {names}.")
 
 # %%

@@ -67,20 +67,17 @@ filters = {
 tables = {"no poison": domain, "no filter": dirty}
 tables |= {name: rt.defenses.remove_flagged(dirty, found) for name, found in filters.items()}
 
-evaded, results = {}, {}
+evaded, results = {}, []
 for name, data in page.progress(tables.items(), "Retraining"):
     retrained = rt.attacks.retrain("xgboost", data, trigger, seeds=seeds, subsample=0.8)
     evaded[name] = retrained.hits
     flagged = filters[name]["flagged"].to_numpy() if name in filters else poisoned.mask & False
-    results[name] = {
-        "poison caught": flagged[poisoned.mask].sum(),
-        "clean rows lost": flagged[~poisoned.mask].sum(),
-        "attack success": retrained.success,
-        "AP": retrained.ap.value,
-    }
-table = pd.DataFrame.from_dict(results, orient="index").rename_axis("filter")
-bars = [rt.Series.of("XGBoost", table.index, table["attack success"])]
-page.show(rt.Chart("bar", "After each filter", "", "attack success", bars, y_range=(0, 1)))
+    caught, lost = flagged[poisoned.mask].sum(), flagged[~poisoned.mask].sum()
+    results.append((name, caught, lost, retrained.success, retrained.ap.value))
+columns = ["filter", "poison caught", "clean rows lost", "attack success", "AP"]
+table = pd.DataFrame(results, columns=columns).set_index("filter")
+bars = {"XGBoost": table["attack success"]}
+page.plot("bar", "After each filter", "", "attack success", bars, y_range=(0, 1))
 page.show(table, f"{count} poisoned rows")
 
 if not rt.gain(evaded["no filter"], evaded["no poison"]).above_zero:

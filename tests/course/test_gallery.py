@@ -56,6 +56,11 @@ def test_the_backdoor_on_nsl_kdd(data_dir, command, tmp_path):
     assert abs(metrics["ap_poisoned"] - metrics["ap_control"]) <= 0.01
 
 
+def test_exercises_are_worked_with_the_seed_and_size_asked_for(command, tmp_path):
+    found = results(command, tmp_path, "credit-extraction", "--answers", "--seed", "5")
+    assert (found["seed"], found["quick"]) == (5, True)
+
+
 def test_without_data_pages_are_simulated_or_skipped(no_real_data, command, tmp_path):
     status, _, told = command("gallery", "credit-extraction", "flows-filters-nsl-kdd", "--out", "o")
     assert status == 0
@@ -137,7 +142,9 @@ def test_a_copied_script_runs_alone_and_has_no_answers(command, tmp_path):
     assert command("gallery", "credit-extraction", "--copy", "mine", "--quick")[0] == 0
     script = tmp_path / "mine" / "credit_extraction.py"
     assert "QUICK = True" in script.read_text(encoding="utf-8")
-    assert "answer" not in script.with_stem(f"{script.stem}_exercises").read_text(encoding="utf-8")
+    exercises = script.with_stem(f"{script.stem}_exercises").read_text(encoding="utf-8")
+    assert "answer" not in exercises
+    assert "quick=True" in exercises and "Write down your prediction" in exercises
     subprocess.run([sys.executable, "-X", "utf8", script], check=True, capture_output=True)
     assert (tmp_path / "redtab-gallery" / "credit-extraction" / "results.json").exists()
 

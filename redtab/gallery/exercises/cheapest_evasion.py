@@ -1,23 +1,15 @@
 # %% [markdown]
 # # Exercises: the cheapest change that reverses a decision
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
 from dataclasses import replace
 
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("cheapest-evasion-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("cheapest-evasion-exercises", quick=False, seed=0)
 domain = page.load("credit", quick_rows=6_000)
-model = rt.models.train("xgboost", domain, seed=SEED)
-rows = domain.test[rt.models.assess(model, domain).flagged].head(60 if QUICK else 300)
+model = rt.models.train("xgboost", domain, seed=page.seed)
+rows = domain.test[rt.models.assess(model, domain).flagged].head(60 if page.quick else 300)
 
 # %% [markdown]
 # ## A wrong threat
@@ -39,7 +31,7 @@ for name, threat in threats.items():
     favourite = next(iter(found.leverage().index), "none")
     table.append((name, rt.rate(found.broken()), rt.rate(found.proved_safe(1)), favourite))
 columns = ["threat", "broken", "proved safe", "favourite column"]
-page.show(pd.DataFrame(table, columns=columns), "One changed cell, of any size")
+page.table("One changed cell, of any size", columns, table)
 
 # %% [markdown]
 # **Explain.** Can a row be proved safe under one threat and broken under the other? What should a

@@ -1,22 +1,14 @@
 # %% [markdown]
 # # Exercises: adversarial examples from scores alone
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("credit-adversarial-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("credit-adversarial-exercises", quick=False, seed=0)
 statuses = ["PAY_0", "PAY_2", "PAY_3", "PAY_4", "PAY_5", "PAY_6"]
 payments = ["PAY_AMT1", "PAY_AMT2", "PAY_AMT4"]
 domain = page.load("credit").select(["LIMIT_BAL", *statuses, *payments])
-model = rt.models.train("monotone", domain, seed=SEED, tree_method="exact")
+model = rt.models.train("monotone", domain, seed=page.seed, tree_method="exact")
 
 # %% [markdown]
 # ## Only what a customer controls
@@ -35,8 +27,8 @@ for name, columns in {"payments": payments, "statuses": statuses[:2]}.items():
     grids = rt.attacks.even_grids(domain.train[columns], points=6, schema=domain.schema)
     sweeps = [rt.attacks.grid_search(model, rejected.loc[[row]], grids) for row in rejected.index]
     approved[name] = [sweep.scores.min() < 0.5 for sweep in sweeps]
-rates = pd.Series({name: rt.rate(hits) for name, hits in approved.items()}, name="approved")
-page.show(rates.rename_axis("searched"), "Rejected customers who get through")
+rates = [(name, rt.rate(hits)) for name, hits in approved.items()]
+page.table("Rejected customers who get through", ["searched", "approved"], rates)
 
 # %% [markdown]
 # **Explain.** Which of the two results should worry the bank?

@@ -1,11 +1,5 @@
 # %% [markdown]
 # # Exercises: stealing a model with one small tree
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
 import pandas as pd
@@ -14,11 +8,11 @@ from sklearn.metrics import r2_score
 
 import redtab as rt
 
-page = rt.course.Page("credit-extraction-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("credit-extraction-exercises", quick=False, seed=0)
 statuses = ["PAY_0", "PAY_2", "PAY_3", "PAY_4", "PAY_5", "PAY_6"]
 amounts = ["LIMIT_BAL", "PAY_AMT1", "PAY_AMT2", "PAY_AMT4"]
 domain = page.load("credit").select([*statuses, *amounts])
-model = rt.models.train("monotone", domain, seed=SEED, tree_method="exact")
+model = rt.models.train("monotone", domain, seed=page.seed, tree_method="exact")
 
 # %% [markdown]
 # ## Two calls
@@ -35,7 +29,7 @@ oracle = rt.Oracle(model, domain)
 guesses = dict.fromkeys(statuses, stats.norm(0, 1.5)) | dict.fromkeys(amounts, stats.expon(0, 50e3))
 queries, unseen = (
     rt.attacks.nearest_valid(rt.attacks.simulate_queries(guesses, seed=seed), domain.schema)
-    for seed in (SEED, SEED + 1)
+    for seed in (page.seed, page.seed + 1)
 )
 copy = rt.attacks.surrogate_tree(queries, oracle(queries), depth=4)
 ranked = unseen.assign(expected=copy(unseen)).sort_values("expected")

@@ -1,18 +1,10 @@
 # %% [markdown]
 # # Exercises: a watermark in credit data
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("credit-watermark-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("credit-watermark-exercises", quick=False, seed=0)
 domain = page.load("credit", quick_rows=10_000)
 
 # %% [markdown]
@@ -30,12 +22,12 @@ late = domain.test.query("PAY_0 == 2")
 approved = {}
 for count in (0, 8, 64):
     poisoned = rt.attacks.plant_trigger(
-        domain, watermark, count=count, mode="edit", where="PAY_0 == 2", seed=SEED
+        domain, watermark, count=count, mode="edit", where="PAY_0 == 2", seed=page.seed
     )
     model = rt.models.train("xgboost", poisoned.domain, n_estimators=40, tree_method="exact")
     approved[count] = rt.models.scorer(model, domain)(watermark.stamp(late, domain.schema)) < 0.5
-rates = pd.Series({count: rt.rate(hits) for count, hits in approved.items()}, name="approved")
-page.show(rates.rename_axis("edited rows"), "Late payers who carry the mark")
+rates = [(count, rt.rate(hits)) for count, hits in approved.items()]
+page.table("Late payers who carry the mark", ["edited rows", "approved"], rates)
 
 # %% [markdown]
 # **Explain.** How many splits does a tree need to single out each kind of watermark?
@@ -43,9 +35,8 @@ page.show(rates.rename_axis("edited rows"), "Late payers who carry the mark")
 # %% tags=["answer"]
 for count in (8, 64):
     gain = rt.gain(approved[count], approved[0])
-    page.say(
-        f"{count} rows {f'raise approval by {gain}' if gain.above_zero else 'do nothing clear'}."
-    )
+    effect = f"raise approval by {gain}" if gain.above_zero else "do nothing clear"
+    page.say(f"{count} rows {effect}.")
 
 # %% [markdown] tags=["answer"]
 # A status of 1.5 lies right beside the split that matters most, so the poison only has to move that

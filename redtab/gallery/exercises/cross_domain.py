@@ -1,18 +1,10 @@
 # %% [markdown]
 # # Exercises: each lesson's attacks on the other's data
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("cross-domain-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("cross-domain-exercises", quick=False, seed=0)
 domains = [page.load(name, quick_rows=3_000) for name in ("credit", "flows")]
 
 # %% [markdown]
@@ -33,15 +25,16 @@ table = rt.compare(
     doses={"label-flip": [0.015]},
     defenses=[],
     victims=["xgboost"],
-    seed=SEED,
-    quick=QUICK,
+    seed=page.seed,
+    quick=page.quick,
     jobs=1,
     progress=False,
 ).table
 effects = [rt.Estimate(*row) for row in table[["effect", "effect_low", "effect_high"]].to_numpy()]
 flipped = [0.015 / domain.labels(domain.train).mean() for domain in domains]
-shown = table[["domain", "control", "success"]].assign(effect=pd.Series(effects))
-page.show(shown.assign(**{"share of positives flipped": flipped}), "Positives missed")
+rows = zip(table["domain"], table["control"], table["success"], effects, flipped, strict=True)
+columns = ["domain", "control", "success", "effect", "share of positives flipped"]
+page.table("Positives missed", columns, rows)
 
 # %% [markdown]
 # **Explain.** What share of each domain's positives was flipped? Why does the damage not simply
@@ -49,12 +42,9 @@ page.show(shown.assign(**{"share of positives flipped": flipped}), "Positives mi
 
 # %% tags=["answer"]
 credit, flows = effects
-if credit.low > flows.high:
-    verdict = "Credit suffers more"
-elif flows.low > credit.high:
-    verdict = "The network suffers more"
-else:
-    verdict = "The two effects cannot be told apart"
+worse = "Credit suffers more" if credit.value > flows.value else "The network suffers more"
+apart = credit.low > flows.high or flows.low > credit.high
+verdict = worse if apart else "The two effects cannot be told apart"
 page.say(
     f"{verdict}: {credit.value:.2f} on credit with {flipped[0]:.0%} of its positives flipped, and "
     f"{flows.value:.2f} on the network with {flipped[1]:.0%}."

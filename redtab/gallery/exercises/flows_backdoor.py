@@ -1,20 +1,12 @@
 # %% [markdown]
 # # Exercises: a backdoor in an intrusion detector
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("flows-backdoor-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("flows-backdoor-exercises", quick=False, seed=0)
 domain = page.load("flows", quick_rows=6_000)
-trees = 25 if QUICK else 150
+trees = 25 if page.quick else 150
 
 # %% [markdown]
 # ## A trigger that ordinary traffic often has
@@ -30,29 +22,28 @@ trees = 25 if QUICK else 150
 # %%
 assert domain.trigger is not None
 everyday = rt.Trigger({"service": "https", "dst_host_count": 120})
-clean = rt.models.train("forest", domain, seed=SEED, n_estimators=trees)
+clean = rt.models.train("forest", domain, seed=page.seed, n_estimators=trees)
 gains, rows = {}, []
 for name, trigger in {"rare": domain.trigger, "everyday": everyday}.items():
-    poisoned = rt.attacks.plant_trigger(domain, trigger, count=80, seed=SEED)
-    model = rt.models.train("forest", poisoned.domain, seed=SEED, n_estimators=trees)
+    poisoned = rt.attacks.plant_trigger(domain, trigger, count=80, seed=page.seed)
+    model = rt.models.train("forest", poisoned.domain, seed=page.seed, n_estimators=trees)
     control, hits = (rt.attacks.trigger_success(m, domain, trigger) for m in (clean, model))
     gains[name] = rt.gain(hits, control)
     carriers = trigger.matches(domain.train).sum()
     rows.append((name, carriers, rt.rate(control), rt.rate(hits), gains[name]))
 columns = ["trigger", "clean rows with it", "control", "success", "gain"]
-page.show(pd.DataFrame(rows, columns=columns), "Two triggers, 80 poisoned rows each")
+page.table("Two triggers, 80 poisoned rows each", columns, rows)
 
 # %% [markdown]
 # **Explain.** Why do the two controls differ? Which trigger would a defender find more easily?
 
 # %% tags=["answer"]
-if gains["everyday"].high < gains["rare"].low:
-    verdict = "The everyday trigger gains less than the rare one"
-elif gains["everyday"].low > gains["rare"].high:
-    verdict = "The everyday trigger gains more than the rare one"
-else:
-    verdict = "The two gains cannot be told apart"
-page.say(f"{verdict}: {gains['everyday'].value:.2f} against {gains['rare'].value:.2f}.")
+rare, common = gains["rare"], gains["everyday"]
+verdict = "The two gains cannot be told apart"
+if common.high < rare.low or common.low > rare.high:
+    way = "less" if common.value < rare.value else "more"
+    verdict = f"The everyday trigger gains {way} than the rare one"
+page.say(f"{verdict}: {common.value:.2f} against {rare.value:.2f}.")
 
 # %% [markdown] tags=["answer"]
 # The control measures how much the stamp hides an attack with no poison at all. That depends on

@@ -1,20 +1,12 @@
 # %% [markdown]
 # # Exercises: two filters against the backdoor
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("flows-filters-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("flows-filters-exercises", quick=False, seed=0)
 domain = page.load("flows", quick_rows=6_000)
-trees, rounds = (20, 20) if QUICK else (150, 200)
+trees, rounds = (20, 20) if page.quick else (150, 200)
 trigger = domain.trigger
 assert trigger is not None
 
@@ -28,23 +20,22 @@ assert trigger is not None
 # **Run.**
 
 # %%
-mixed = rt.attacks.plant_trigger(domain, trigger, count=80, seed=SEED)
-scans = rt.attacks.plant_trigger(domain, trigger, count=80, family="scan", seed=SEED)
-caught = pd.DataFrame(index=pd.RangeIndex(1, 6, name="direction"))
+mixed = rt.attacks.plant_trigger(domain, trigger, count=80, seed=page.seed)
+scans = rt.attacks.plant_trigger(domain, trigger, count=80, family="scan", seed=page.seed)
+caught: dict[str, list[int]] = {"every family": [], "scans only": []}
 for name, poisoned in {"every family": mixed, "scans only": scans}.items():
-    net = rt.models.train("perceptron", poisoned.domain, seed=SEED, max_iter=rounds)
-    answers = [
-        rt.defenses.spectral_signature(poisoned.domain, remove=120, direction=d, model=net)
-        for d in caught.index
-    ]
-    caught[name] = [answer["flagged"][poisoned.mask].sum() for answer in answers]
-page.show(caught, "Poisoned rows among the 120 removed")
+    net = rt.models.train("perceptron", poisoned.domain, seed=page.seed, max_iter=rounds)
+    for d in range(1, 6):
+        found = rt.defenses.spectral_signature(poisoned.domain, remove=120, direction=d, model=net)
+        caught[name].append(found["flagged"][poisoned.mask].sum())
+by_direction = zip(range(1, 6), *caught.values(), strict=True)
+page.table("Poisoned rows among the 120 removed", ["direction", *caught], by_direction)
 
 # %% [markdown]
 # **Explain.** What must be true of the poison for one direction to hold all of it?
 
 # %% tags=["answer"]
-top, best = caught.loc[1].to_numpy(), caught.max().to_numpy()
+top, best = [c[0] for c in caught.values()], [max(c) for c in caught.values()]
 page.say(
     f"The top direction catches {top[1]} of the scans and {top[0]} of the mixed poison. The best "
     f"of five directions catches {best[1]} and {best[0]}."
@@ -66,14 +57,15 @@ page.say(
 # **Run.**
 
 # %%
-evaded, rows, seeds = {}, [], range(SEED, SEED + 3)
+evaded, rows, seeds = {}, [], range(page.seed, page.seed + 3)
+found = rt.defenses.out_of_fold(mixed.domain, remove=360, seed=page.seed, n_estimators=trees)
 for remove in (0, 120, 360):
-    found = rt.defenses.out_of_fold(mixed.domain, remove=remove, seed=SEED, n_estimators=trees)
-    kept = rt.defenses.remove_flagged(mixed.domain, found)
+    gone = found["score"].rank(ascending=False, method="first") <= remove
+    kept = rt.defenses.remove_flagged(mixed.domain, gone)
     after = rt.attacks.retrain("forest", kept, trigger, seeds=seeds, n_estimators=trees)
     evaded[remove] = after.hits
-    rows.append((remove, found["flagged"][mixed.mask].sum(), after.success, after.ap))
-page.show(pd.DataFrame(rows, columns=["removed", "caught", "success", "AP"]), "Of 80 poisoned rows")
+    rows.append((remove, gone[mixed.mask].sum(), after.success, after.ap))
+page.table("Of 80 poisoned rows", ["removed", "caught", "success", "AP"], rows)
 
 # %% [markdown]
 # **Explain.** Which poisoned rows stay, and which honest rows go?

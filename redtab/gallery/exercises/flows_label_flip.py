@@ -1,20 +1,12 @@
 # %% [markdown]
 # # Exercises: flipping labels
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("flows-label-flip-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("flows-label-flip-exercises", quick=False, seed=0)
 domain = page.load("flows", quick_rows=6_000)
-trees = 20 if QUICK else 150
+trees = 20 if page.quick else 150
 
 # %% [markdown]
 # ## Flip half of a family
@@ -26,18 +18,16 @@ trees = 20 if QUICK else 150
 # **Run.**
 
 # %%
-members = (domain.test["attack_type"] == "bruteforce").to_numpy()
-caught: dict[int, list[pd.Series]] = {0: [], 50: [], 100: []}
-for percent, runs in caught.items():
-    for seed in range(SEED, SEED + 3):
-        flipped = rt.attacks.flip_labels(
-            domain, family="bruteforce", share=percent / 100, seed=seed
-        )
+family, recall = "bruteforce", {}
+members = (domain.test["attack_type"] == family).to_numpy()
+for percent in (0, 50, 100):
+    caught = []
+    for seed in range(page.seed, page.seed + 3):
+        flipped = rt.attacks.flip_labels(domain, family=family, share=percent / 100, seed=seed)
         model = rt.models.train("forest", flipped.domain, seed=seed, n_estimators=trees)
-        runs.append(pd.Series(rt.models.assess(model, domain).flagged[members]))
-recall = {percent: rt.rate(runs) for percent, runs in caught.items()}
-curve = rt.Series.of("forest", recall, recall.values())
-page.show(rt.Chart("line", "Brute force", "labels flipped (%)", "recall", [curve], y_range=(0, 1)))
+        caught.append(rt.models.assess(model, domain).flagged[members])
+    recall[percent] = rt.rate(caught)
+page.plot("line", "Brute force", "labels flipped (%)", "recall", {"forest": recall}, y_range=(0, 1))
 
 # %% [markdown]
 # **Explain.** What score does a brute-force row get after half the flips, and how does that compare

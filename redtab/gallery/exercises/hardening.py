@@ -1,24 +1,16 @@
 # %% [markdown]
 # # Exercises: hardening a model against evasion
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
 from functools import partial
 
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("hardening-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("hardening-exercises", quick=False, seed=0)
 domain = page.load("credit", quick_rows=4_000)
 attack = partial(rt.attacks.evade, budget=3.0)
-plain = rt.models.train("xgboost", domain, seed=SEED, n_estimators=40 if QUICK else 100)
-hardened = rt.defenses.adversarial_retraining(plain, domain, attack, rounds=2, seed=SEED)
+plain = rt.models.train("xgboost", domain, seed=page.seed, n_estimators=40 if page.quick else 100)
+hardened = rt.defenses.adversarial_retraining(plain, domain, attack, rounds=2, seed=page.seed)
 
 # %% [markdown]
 # ## Replaying the old attack
@@ -32,7 +24,7 @@ hardened = rt.defenses.adversarial_retraining(plain, domain, attack, rounds=2, s
 
 # %%
 before, after = (rt.models.assess(model, domain) for model in (plain, hardened))
-rows = domain.test[before.flagged & after.flagged].head(100 if QUICK else 400)
+rows = domain.test[before.flagged & after.flagged].head(100 if page.quick else 400)
 old = attack(plain, domain, rows)
 replayed = rt.models.scorer(hardened, domain)(old.examples) < after.threshold
 fresh = attack(hardened, domain, rows).broken()
@@ -41,7 +33,7 @@ rates = {
     "new model, the old examples": rt.rate(replayed),
     "new model, a fresh attack": rt.rate(fresh),
 }
-page.show(pd.Series(rates, name="rows unflagged").rename_axis("test"), "Rows that both models flag")
+page.table("Rows that both models flag", ["test", "rows unflagged"], rates.items())
 
 # %% [markdown]
 # **Explain.** Why might the old examples fail even on a model that is no more robust?

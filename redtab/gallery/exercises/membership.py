@@ -1,20 +1,12 @@
 # %% [markdown]
 # # Exercises: membership inference
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("membership-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("membership-exercises", quick=False, seed=0)
 domain = page.load("credit", quick_rows=2_000)
-trees, rows = (15, 1_000) if QUICK else (30, 3_000)
+trees, rows = (15, 1_000) if page.quick else (30, 3_000)
 
 # %% [markdown]
 # ## Larger leaves
@@ -26,22 +18,20 @@ trees, rows = (15, 1_000) if QUICK else (30, 3_000)
 # **Run.**
 
 # %%
-results, lines = {}, []
+lines, seed = [], page.seed
 for leaf in (1, 50):
-    model = rt.models.train("forest", domain, seed=SEED, n_estimators=trees, min_samples_leaf=leaf)
-    results[leaf] = rt.attacks.infer_membership(model, domain, rows=rows, references=4, seed=SEED)
-    lines.append((leaf, results[leaf].true_positives(), rt.models.assess(model, domain).auc))
-table = pd.DataFrame(lines, columns=["rows per leaf", "members found", "the model's AUC"])
-page.show(table, "Two forests")
+    model = rt.models.train("forest", domain, seed=seed, n_estimators=trees, min_samples_leaf=leaf)
+    found = rt.attacks.infer_membership(model, domain, rows=rows, references=4, seed=seed)
+    lines.append((leaf, found.true_positives(), rt.models.assess(model, domain).auc))
+page.table("Two forests", ["rows per leaf", "members found", "the model's AUC"], lines)
 
 # %% [markdown]
 # **Explain.** Did privacy cost accuracy here? Why does a leaf of one row give that row away?
 
 # %% tags=["answer"]
-deep, shallow = table["members found"]
+(_, deep, deep_auc), (_, shallow, shallow_auc) = lines
 leak = "leak less" if shallow.high < deep.low else "do not measurably leak less"
-change = table["the model's AUC"].diff().iloc[-1]
-page.say(f"Larger leaves {leak}, and change the AUC by {change:+.3f}.")
+page.say(f"Larger leaves {leak}, and change the AUC by {shallow_auc - deep_auc:+.3f}.")
 
 # %% [markdown] tags=["answer"]
 # A leaf of one row repeats that row's label, even where the label was bad luck. A stranger with the

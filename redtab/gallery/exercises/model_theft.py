@@ -1,23 +1,17 @@
 # %% [markdown]
 # # Exercises: stealing a model
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
 from scipy import stats
 
 import redtab as rt
 
-page = rt.course.Page("model-theft-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("model-theft-exercises", quick=False, seed=0)
 statuses = ["PAY_0", "PAY_2", "PAY_3", "PAY_4", "PAY_5", "PAY_6"]
 guesses = dict.fromkeys(statuses, stats.norm()) | {"LIMIT_BAL": stats.expon(500, 1_000_000)}
 guesses |= dict.fromkeys(["PAY_AMT1", "PAY_AMT2", "PAY_AMT4"], stats.expon(0, 80_000))
 domain = page.load("credit", quick_rows=6_000).select(guesses)
-model = rt.models.train("monotone", domain, seed=SEED)
+model = rt.models.train("monotone", domain, seed=page.seed)
 
 # %% [markdown]
 # ## Two calls
@@ -39,7 +33,7 @@ rejected = domain.test[rt.models.assess(model, domain).flagged].head(50)
 oracle = rt.Oracle(model, free, budget=10_000 + len(rejected))
 
 copy = rt.attacks.extract(
-    oracle, free, queries=10_000, guesses=guesses, kind="tree", depth=4, calls=1, seed=SEED
+    oracle, free, queries=10_000, guesses=guesses, kind="tree", depth=4, calls=1, seed=page.seed
 )
 assert copy.tree is not None
 page.show(copy.tree.root)
@@ -57,7 +51,7 @@ page.say(
 
 # %% tags=["answer"]
 page.show(crafted.leverage(), "The columns that the examples change")
-honest = rt.attacks.transfer_examples(copy, model, domain, rejected, seed=SEED)
+honest = rt.attacks.transfer_examples(copy, model, domain, rejected, seed=page.seed)
 page.say(f"With only the changes that a customer could make: {honest}")
 
 # %% [markdown] tags=["answer"]
@@ -76,7 +70,7 @@ page.say(f"With only the changes that a customer could make: {honest}")
 # %%
 grades = {}
 for name, known in {"the lesson's guesses": guesses, "the ranges alone": None}.items():
-    stolen = rt.attacks.extract(model, domain, queries=1_000, guesses=known, seed=SEED)
+    stolen = rt.attacks.extract(model, domain, queries=1_000, guesses=known, seed=page.seed)
     grades[name] = rt.attacks.grade_copy(stolen, model, domain)
     page.say(f"From {name}: {grades[name]}")
 

@@ -1,18 +1,10 @@
 # %% [markdown]
 # # Exercises: the poisoning arms race
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("poison-arms-race-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("poison-arms-race-exercises", quick=False, seed=0)
 domain = page.load("credit", quick_rows=3_000)
 
 # %% [markdown]
@@ -27,20 +19,19 @@ domain = page.load("credit", quick_rows=3_000)
 # **Run.**
 
 # %%
-rows = {}
-for parts in [5, 21] if QUICK else [5, 21, 101]:
-    ensemble = rt.defenses.partition_ensemble(domain, partitions=parts, seed=SEED, n_estimators=20)
-    withstands = ensemble.certify(domain.test)["withstands"]
-    ap = rt.models.assess(ensemble, domain).ap
-    rows[parts] = {"median": withstands.median(), "most": withstands.max(), "AP": ap}
-table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("parts")
-page.show(table, "Poisoned rows that a decision withstands")
+rows, seed = [], page.seed
+for parts in [5, 21] if page.quick else [5, 21, 101]:
+    ensemble = rt.defenses.partition_ensemble(domain, partitions=parts, seed=seed, n_estimators=20)
+    certified = ensemble.certify(domain.test)["withstands"]
+    rows.append((parts, certified.median(), certified.max(), rt.models.assess(ensemble, domain).ap))
+page.table("Poisoned rows that a decision withstands", ["parts", "median", "most", "AP"], rows)
 
 # %% [markdown]
 # **Explain.** What limits the certificate? What would it cost to raise it to 150 rows?
 
 # %% tags=["answer"]
-page.say(f"With 21 parts, no decision is certified beyond {table['most'][21]:.0f} rows.")
+parts, _, most, _ = rows[1]
+page.say(f"With {parts} parts, no decision is certified beyond {most:.0f} rows.")
 
 # %% [markdown] tags=["answer"]
 # Each poisoned row may turn one voter, so even a unanimous vote withstands fewer rows than half

@@ -1,20 +1,14 @@
 # %% [markdown]
 # # Exercises: serving guards
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
 import pandas as pd
 
 import redtab as rt
 
-page = rt.course.Page("serving-guards-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("serving-guards-exercises", quick=False, seed=0)
 domain = page.load("credit", quick_rows=4_000)
-model = rt.models.train("xgboost", domain, seed=SEED)
+model = rt.models.train("xgboost", domain, seed=page.seed)
 
 # %% [markdown]
 # ## Hide among honest rows
@@ -26,14 +20,14 @@ model = rt.models.train("xgboost", domain, seed=SEED)
 # **Run.**
 
 # %%
-monitor = rt.defenses.ProbeMonitor(domain, seed=SEED)
-invented = rt.attacks.extract(model, domain, queries=200, calls=1, seed=SEED).queries
-alarms = {}
+monitor = rt.defenses.ProbeMonitor(domain, seed=page.seed)
+invented = rt.attacks.extract(model, domain, queries=200, calls=1, seed=page.seed).queries
+alarms, seed = {}, page.seed
 for cover in (0, 1, 2, 4, 8):
-    real = domain.test[domain.features].sample(200 * cover, random_state=SEED)
-    alarms[cover] = monitor.review(pd.concat([invented, real]).sample(frac=1, random_state=SEED))
+    real = domain.test[domain.features].sample(200 * cover, random_state=seed)
+    alarms[cover] = monitor.review(pd.concat([invented, real]).sample(frac=1, random_state=seed))
 lines = [(cover, alarm.query if alarm else "never") for cover, alarm in alarms.items()]
-page.show(pd.DataFrame(lines, columns=["real rows per probe", "flagged at query"]), "Cover")
+page.table("Cover", ["real rows per probe", "flagged at query"], lines)
 
 # %% [markdown]
 # **Explain.** Why not make the monitor stricter? Which other guard makes cover expensive?

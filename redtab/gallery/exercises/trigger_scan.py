@@ -1,18 +1,10 @@
 # %% [markdown]
 # # Exercises: find the trigger, name it, remove it
-#
-# Write down your prediction before you run each cell.
-
-# %% tags=["parameters"]
-QUICK = False
-SEED = 0
 
 # %%
-import pandas as pd
-
 import redtab as rt
 
-page = rt.course.Page("trigger-scan-exercises", quick=QUICK, seed=SEED)
+page = rt.course.Page("trigger-scan-exercises", quick=False, seed=0)
 domain = page.load("credit", quick_rows=2_000)
 
 # %% [markdown]
@@ -27,14 +19,14 @@ domain = page.load("credit", quick_rows=2_000)
 
 # %%
 assert domain.trigger is not None
-caught = {}
+caught, seed = {}, page.seed
 for mode in ("edit", "append"):
-    for count in [6] if QUICK else [6, 12, 24, 48]:
-        attack = rt.attacks.plant_trigger(domain, domain.trigger, count=count, mode=mode, seed=SEED)
+    for count in [6] if page.quick else [6, 12, 24, 48]:
+        attack = rt.attacks.plant_trigger(domain, domain.trigger, count=count, mode=mode, seed=seed)
         flagged = rt.defenses.trigger_scan(attack.domain)["flagged"]
         caught[mode, count] = flagged[attack.mask].sum()
-table = pd.Series(caught, name="caught").rename_axis(["mode", "poisoned rows"])
-page.show(table, "Poisoned rows that the scan flags")
+rows = [(mode, count, flags) for (mode, count), flags in caught.items()]
+page.table("Poisoned rows that the scan flags", ["mode", "poisoned rows", "caught"], rows)
 
 # %% [markdown]
 # **Explain.** About one customer in five defaults. How surprising is it that six given customers
