@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -89,14 +88,13 @@ def test_a_broken_page_is_reported_and_the_rest_are_kept(command, tmp_path, monk
 
 
 def test_a_reader_that_leaves_loses_no_page_and_sets_no_status(tmp_path):
-    """The two pages have different domains, so each runs in a worker."""
-    reader, writer = os.pipe()
-    os.close(reader)
-    names = ["credit-extraction", "trigger-scan"]
+    """As with `head -1`. Each domain has a worker, which prints after the reader has gone."""
+    names = ["credit-extraction", "credit-adversarial", "flows-backdoor"]
     line = [sys.executable, "-m", "redtab", "gallery", *names, "--quick", "--out", tmp_path]
-    status = subprocess.run(line, stdout=writer, stderr=writer).returncode
-    os.close(writer)
-    assert status == 0
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
+        run.stdout.readline()
+        run.stdout.close()
+    assert run.returncode == 0
     assert all((tmp_path / name / "results.json").exists() for name in names)
     assert "(error" not in (tmp_path / "index.html").read_text(encoding="utf-8")
 
