@@ -39,5 +39,5 @@ def test_the_full_guard_check_measures_all_three_attacks(awkward):
     found, [finding] = statuses(*awkward, ["serving-guards"], quick=False)
     assert found == ["found"], finding.summary
     table = finding.evidence[0]
-    assert {"copy right", "evaded, informed", "members found"} <= set(table.columns)
+    assert {"copy wrong", "evaded, informed", "members found"} <= set(table.columns)
     assert len(table.rows) == 9

@@ -30,6 +30,7 @@ def _run(context: Context) -> Outcome:
     if not (trial.honest_scores >= trial.threshold).any():
         measures = measures[1:]
     table = trial.table(stacks, measures).dropna(axis=1, how="all")
+    table.insert(0, "copy wrong", pd.Series({n: g.disagreement for n, g in grades.items()}))
     table.insert(0, "copy right", pd.Series({n: g.agreement for n, g in grades.items()}))
     bare, guarded = grades["none"], grades["together"]
     refused = table["honest rows refused"]["together"]
