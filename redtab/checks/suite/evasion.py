@@ -34,8 +34,8 @@ def _search(context: Context, access: Any, strategy: Any) -> "attacks.Evasion":
     if access != "white":
         return search(seconds=4 * seconds / len(rows)).judged(model, domain)
     found = search(seconds=seconds / len(rows))
-    # So few may only have met a busy machine, which should not change the result.
-    again = 0 < found.table["timed_out"].mean() <= 0.1
+    # A few rows may only have met a busy machine, and a model that cannot be read needs longer.
+    again = 0 < found.table["timed_out"].mean() <= (1 if found.notes else 0.1)
     return search(seconds=5 * seconds / len(rows)) if again else found
 
 
