@@ -11,7 +11,7 @@ from .oracle import Oracle as Oracle
 from .scoring import Scorer as Scorer
 from .scoring import scorer as scorer
 from .training import train as train
-from .tuning import Tuned as Tuned
-from .tuning import random_search as random_search
 from .vetting import vet as vet
 from .victims import VICTIMS as VICTIMS
+from .victims import Tuned as Tuned
+from .victims import random_search as random_search

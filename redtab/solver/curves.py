@@ -1,6 +1,6 @@
 """ICE curves from one walk per row and tree, however many points the grid has."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,28 +43,22 @@ def leaf_sums(ensemble: Ensemble, table: Floats, varying: Mask, grid: Floats) ->
     quantum = ensemble.quantum / 2**10
     leaves = np.round(nodes.value / quantum) * quantum
     sums, step = np.empty((len(table), len(grid))), _BLOCK * _BLOCKS_PER_JOB
+
+    def add_up(routes: _Routes, out: Floats, job: int) -> None:
+        rows = table[job * step : (job + 1) * step]
+        walkers = np.empty((2, _BLOCK * (_GRID_POINTS + 1)), np.uint32)
+        changes = np.zeros((len(rows), out.shape[1] + 1))
+        _walk(nodes, routes, leaves, rows, walkers[0], walkers[1], changes)
+        out[job * step : (job + 1) * step] = changes[:, :-1]
+
     for first in range(0, len(grid), _GRID_POINTS):
         part = grid[first : first + _GRID_POINTS]
         kinds = (np.uint32, np.uint32, float, np.uint8, np.uint8, np.int64, np.uint8, np.uint8, int)
         flags = [np.full(len(nodes.roots), start) for start in (True, False)]
         routes = _Routes._make([*(np.zeros(count, kind) for kind in kinds), *flags])
         _plan(nodes, varying, part, routes)
-
-        def make_worker(
-            _: Floats, routes: _Routes = routes, first: int = first
-        ) -> Callable[[int], None]:
-            out = sums[:, first : first + _GRID_POINTS]
-            walkers = np.empty((2, _BLOCK * (_GRID_POINTS + 1)), np.uint32)
-
-            def add_up(job: int) -> None:
-                rows = table[job * step : (job + 1) * step]
-                changes = np.zeros((len(rows), out.shape[1] + 1))
-                _walk(nodes, routes, leaves, rows, walkers[0], walkers[1], changes)
-                out[job * step : (job + 1) * step] = changes[:, :-1]
-
-            return add_up
-
-        run_jobs(-(-len(table) // step), make_worker)
+        worker = partial(add_up, routes, sums[:, first : first + _GRID_POINTS])
+        run_jobs(-(-len(table) // step), lambda _: worker)  # noqa: B023  It ends in this round.
     return sums
 
 

@@ -95,11 +95,10 @@ class Ensemble:
 
     def __post_init__(self, trees: Sequence[Tree]) -> None:
         with parsing(_MALFORMED_OR_MISTYPED):
-            object.__setattr__(self, "nodes", _pack(trees))
+            object.__setattr__(self, "nodes", _pack(trees, self.width))
             if not (np.isfinite(self.base) and 0 < self.divisor < np.inf and 0 < self.epsilon < 1):
                 raise damaged("its intercept, its divisor or its precision is not a number")
-            strays = [feature for feature in self.missing if feature not in range(self.width)]
-            if self.nodes.feature.max() >= operator.index(self.width) or strays:
+            if any(feature not in range(self.width) for feature in self.missing):
                 raise damaged("a split uses a column that the model does not have")
 
     @cached_property
@@ -170,11 +169,13 @@ def join(arrays: Sequence[ArrayLike], sizes: Sequence[int], dtype: Any = np.int6
     return np.concatenate([np.empty(0, dtype), *parts])
 
 
-def check_links(left: Any, right: Any, sizes: Sequence[int]) -> None:
-    """Refuse joined trees in which a walk from a root could leave its tree, or never end.
+def check_trees(trees: Sequence[Sequence[ArrayLike]], width: int) -> tuple[Any, Any, Any]:
+    """Join each tree's left links, right links and columns, and refuse any that are unsafe to walk.
 
     A walk can only loop by entering some node from two places, or by coming back to the root.
     """
+    sizes = [np.size(tree[0]) for tree in trees]
+    left, right, feature = (join([tree[at] for tree in trees], sizes) for at in range(3))
     if not all(sizes):
         raise damaged("one of its trees is empty")
     starts, owner = layout(sizes)
@@ -184,9 +185,12 @@ def check_links(left: Any, right: Any, sizes: Sequence[int]) -> None:
         raise damaged("one of its trees has a broken link")
     if (np.bincount((children + starts[tree]).ravel()) > 1).any():
         raise damaged("two splits lead to the same node")
+    if ((feature[splits] < 0) | (feature[splits] >= min(operator.index(width), 2**31))).any():
+        raise damaged("a split uses a column that the model does not have")
+    return left, right, feature
 
 
-def _pack(trees: Sequence[Tree]) -> Nodes:
+def _pack(trees: Sequence[Tree], width: int) -> Nodes:
     """Check `trees`, drop their unreachable nodes, and lay them out one after another."""
     sizes = [np.size(tree.left) for tree in trees]
     if not sizes:
@@ -195,8 +199,7 @@ def _pack(trees: Sequence[Tree]) -> Nodes:
     def joined(name: str, dtype: Any) -> Any:
         return join([getattr(tree, name) for tree in trees], sizes, dtype)
 
-    left, right, feature = (joined(name, np.int64) for name in ("left", "right", "feature"))
-    check_links(left, right, sizes)
+    left, right, feature = check_trees([(t.left, t.right, t.feature) for t in trees], width)
     starts, owner = layout(sizes)
     order = _reachable(left, right, starts, owner)
     position = np.full(len(left), -1)
@@ -218,8 +221,6 @@ def _pack(trees: Sequence[Tree]) -> Nodes:
         counts[node + 1], threshold[node] = len(sets[node]), 0.0
     if not (np.abs(value[~split]) < 1e100).all() or np.isnan(threshold[split]).any():
         raise damaged("a leaf or a threshold is not a number")
-    if ((feature[order][split] < 0) | (feature[order][split] >= 2**31)).any():
-        raise damaged("a split uses a column that the model does not have")
     return Nodes(
         roots=position[starts].astype(np.int32),
         child=position[np.where(split, left[order] + starts[owner[order]], order)].astype(np.int32),

@@ -1,13 +1,12 @@
 """Splitting up and checking LightGBM's text form."""
 
 import re
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from redtab.models.damage import agree, inside, require, spans
-from redtab.solver.ensemble import check_links, damaged, join
+from redtab.solver.ensemble import check_trees, damaged, parsing
 
 CATEGORY = 1
 # LightGBM looks for the "=" or ":" in a line without stopping at its end.
@@ -36,13 +35,15 @@ def numbers(block: dict[str, str], name: str, dtype: Any = np.int64) -> Any:
     return np.array(block.get(name, "").split(), dtype=dtype)
 
 
-def children(block: dict[str, str], name: str) -> Any:
-    """One side's links, with the leaves numbered after the splits instead of -1, -2 and so on."""
-    child = numbers(block, name)
-    splits = len(child)
+def links(block: dict[str, str]) -> tuple[Any, Any, Any]:
+    """Left links, right links and columns, with the leaves after the splits, not at -1, -2..."""
+    sides = np.array([numbers(block, "left_child"), numbers(block, "right_child")])
+    splits, leaves = sides.shape[1], np.full(sides.shape[1] + 1, -1)
     # A link past the last split would pass for a leaf. As a link to the root, it is refused.
-    child[child >= splits] = 0
-    return np.concatenate([np.where(child < 0, splits + ~child, child), np.full(splits + 1, -1)])
+    sides[sides >= splits] = 0
+    left, right = np.where(sides < 0, splits + ~sides, sides)
+    columns = numbers(block, "split_feature")
+    return np.append(left, leaves), np.append(right, leaves), np.append(columns, leaves)
 
 
 def check_lightgbm(text: str) -> None:
@@ -67,27 +68,18 @@ def check_lightgbm(text: str) -> None:
     stated = re.findall(r"num_class:(\S*)", header.get("objective", ""))
     agree("classes", classes, int(header["num_tree_per_iteration"]), *map(int, stated))
     require("trees", classes > 0 and len(trees) % classes == 0)
-    splits = [int(tree["num_leaves"]) - 1 for tree in trees]
-    for tree, section, count in zip(trees, texts, splits, strict=True):
+    with parsing():
+        walks = list(map(links, trees))
+    check_trees(walks, width)
+    for tree, section, (left, _, _) in zip(trees, texts, walks, strict=True):
+        count, kinds = int(tree["num_leaves"]) - 1, numbers(tree, "decision_type")
+        agree("nodes", count, len(left) // 2, len(kinds))
         # The tree's number and the blank line are the only fields that have no "=".
         agree("lines", section.count("="), len(tree.keys() - {""}) - 1)
         for name, extra in _ARRAYS.items():
             if count and name in tree:
                 agree("nodes", len(tree[name].split()), count + extra)
-    columns, kinds = (
-        join([numbers(tree, name) for tree in trees], splits)
-        for name in ("split_feature", "decision_type")
-    )
-    sizes = [2 * count + 1 for count in splits]
-    left, right = (
-        join([children(tree, side) for tree in trees], sizes)
-        for side in ("left_child", "right_child")
-    )
-    check_links(left, right, sizes)
-    inside("column", columns, width)
-    categories = (kinds & CATEGORY) > 0
-    for tree, (start, end) in zip(trees, pairwise([0, *accumulate(splits)]), strict=True):
-        _check_sets(tree, categories[start:end])
+        _check_sets(tree, (kinds & CATEGORY) > 0)
         if int(tree.get("is_linear", 0)):
             _check_linear_leaves(tree, width)
 

@@ -14,7 +14,7 @@ from sklearn.neighbors._base import NeighborsBase
 from redtab.models.damage import agree, inside, require, spans
 from redtab.models.families.base import is_a
 from redtab.models.families.scikit_learn import histogram_left
-from redtab.solver.ensemble import check_links
+from redtab.solver.ensemble import check_trees
 
 # A set of categories in scikit-learn's histogram boosting: 256 bits, in this many words.
 _BITSET_WORDS = 8
@@ -81,9 +81,8 @@ def _check_class_count(model: Any) -> None:
 def _check_tree(model: Any) -> None:
     tree = model.tree_
     agree("nodes", tree.node_count, tree.capacity)
-    check_links(tree.children_left, tree.children_right, [tree.node_count])
+    check_trees([(tree.children_left, tree.children_right, tree.feature)], tree.n_features)
     agree("columns", model.n_features_in_, tree.n_features)
-    inside("column", tree.feature[tree.children_left != -1], tree.n_features)
     agree("outputs", model.n_outputs_, tree.n_outputs)
     agree("classes", np.max(getattr(model, "n_classes_", 1)), tree.max_n_classes)
 
@@ -107,10 +106,8 @@ def _check_histogram_boosting(model: Any) -> None:
     for predictor in (predictor for step in model._predictors for predictor in step):
         nodes, sets = predictor.nodes, predictor.raw_left_cat_bitsets
         left = histogram_left(nodes)
-        check_links(left, nodes["right"].astype(np.int64), [len(nodes)])
-        splits = nodes[left != -1]
-        inside("column", splits["feature_idx"], len(is_category))
-        on_sets = splits[splits["is_categorical"] != 0]
+        check_trees([(left, nodes["right"], nodes["feature_idx"])], len(is_category))
+        on_sets = nodes[(left != -1) & (nodes["is_categorical"] != 0)]
         agree("categories", sets.shape[1], _BITSET_WORDS)
         require("categories", is_category[on_sets["feature_idx"]].all())
         inside("category", on_sets["bitset_idx"], len(sets))

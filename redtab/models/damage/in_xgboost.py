@@ -5,13 +5,14 @@ import re
 import struct
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from redtab.core.errors import ModelError
 from redtab.models.damage import agree, inside, require, spans
-from redtab.solver.ensemble import check_links, damaged, join, layout
+from redtab.solver.ensemble import check_trees, damaged, join, layout
 
 # XGBoost holds a category as a float32, which is exact up to here.
 _CATEGORIES = 2**24
@@ -54,7 +55,7 @@ def check_xgboost(data: bytes) -> None:
     # Either each leaf holds every output, or each output has trees of its own.
     for size in set(map(_leaf_size, trees)):
         agree("classes", outputs, size if size > 1 else len(set(model["tree_info"])))
-    _check_trees(trees, width)
+    _check_forest(trees, width)
     if "cats" in model:
         _check_levels(model["cats"], width)
 
@@ -100,16 +101,14 @@ def _leaf_size(tree: Any) -> int:
     return int(tree["tree_param"]["size_leaf_vector"]) or 1
 
 
-def _check_trees(trees: Sequence[Any], width: int) -> None:
+def _check_forest(trees: Sequence[Any], width: int) -> None:
     sizes = [int(tree["tree_param"]["num_nodes"]) for tree in trees]
-    left, right, parents, columns = (
-        join([tree[name] for tree in trees], sizes)
-        for name in ("left_children", "right_children", "parents", "split_indices")
-    )
-    check_links(left, right, sizes)
+    parents = join([tree["parents"] for tree in trees], sizes)
+    links = itemgetter("left_children", "right_children", "split_indices")
+    agree("nodes", sizes, [len(tree["left_children"]) for tree in trees])
+    left, right, _ = check_trees(list(map(links, trees)), width)
     starts, owner = layout(sizes)
     splits = np.flatnonzero(left != -1)
-    inside("column", columns[splits], width)
     # XGBoost finds a right child by adding one to the left, and walks up through the parents.
     start = starts[owner[splits]]
     require("links", np.array_equal(right[splits], left[splits] + 1))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from redtab.core.errors import ModelError, NotApplicable
 from redtab.models.damage import in_lightgbm
-from redtab.models.damage.in_lightgbm import CATEGORY, children, fields, numbers, sections
+from redtab.models.damage.in_lightgbm import CATEGORY, fields, links, numbers, sections
 from redtab.models.families import base, register
 from redtab.models.families.base import Columns, Family, cannot_retrain, is_a
 from redtab.models.families.generic import Generic
@@ -187,7 +187,7 @@ def parse_lightgbm(text: str) -> Ensemble:
 
 
 def _tree(block: dict[str, str], slope: float, missing: dict[int, tuple[float, float]]) -> Tree:
-    feature, kind = numbers(block, "split_feature"), numbers(block, "decision_type")
+    (left, right, feature), kind = links(block), numbers(block, "decision_type")
     threshold, leaves = (numbers(block, name, np.float64) for name in ("threshold", "leaf_value"))
     category = (kind & CATEGORY) > 0
     bounds, words = numbers(block, "cat_boundaries"), numbers(block, "cat_threshold").astype("<u4")
@@ -197,14 +197,11 @@ def _tree(block: dict[str, str], slope: float, missing: dict[int, tuple[float, f
         sets[node] = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
     has_default = (kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING)) > 0
     gap_left = ~category & np.where(has_default, (kind & _DEFAULT_LEFT) > 0, threshold >= 0)
-    zero_is_gap = feature[~category & ((kind & _ZERO_IS_MISSING) > 0)]
+    zero_is_gap = feature[left >= 0][~category & ((kind & _ZERO_IS_MISSING) > 0)]
     missing.update(dict.fromkeys(zero_is_gap.tolist(), (-_ZERO, _ZERO)))
     beside_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
     threshold = np.where(np.abs(threshold) <= _ZERO, beside_zero, threshold)
 
-    # The leaves come after the splits, and have only a value.
-    tests = (np.append(a, np.zeros(len(leaves), a.dtype)) for a in (feature, threshold, gap_left))
-    feature, threshold, gap_left = tests
-    left, right = children(block, "left_child"), children(block, "right_child")
+    threshold, gap_left = (np.append(part, np.zeros(len(leaves))) for part in (threshold, gap_left))
     value = np.append(np.zeros(len(kind)), slope * leaves)
     return Tree(left, right, feature, threshold, gap_left, value, sets)
