@@ -74,9 +74,9 @@ def _read_ubjson(data: bytes) -> Any:
         return data.startswith(marker, at) and bool(take(len(marker)))
 
     def length() -> int:
-        if take(1) != b"L":
+        if (field := take(9))[:1] != b"L":
             raise damaged(f"it cannot be read past byte {at:,}")
-        return int.from_bytes(take(8), "big")
+        return int.from_bytes(field[1:], "big")
 
     def value() -> Any:
         if (marker := take(1)[0]) == ord("{"):
