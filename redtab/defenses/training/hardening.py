@@ -56,7 +56,7 @@ def monotone_constraints(
         raise NotApplicable(f"A {type(family.model).__name__} does not take monotone constraints.")
     setting, *aliases = family.monotone_settings
     cleared = dict.fromkeys(family.settings().keys() & aliases)
-    weight = 1.0 if isinstance(model, str) else _positive_weight(original, domain, seed)
+    weight = _positive_weight(model, domain, seed)
     return refit(original, _weighted(domain, weight), seed, **cleared, **{setting: tuple(signs)})
 
 
@@ -72,9 +72,7 @@ def adversarial_retraining(
     if rounds < 1 or count < 1:
         raise InputError("Adversarial retraining needs rounds and a count of 1 or more.")
     rng, positives = np.random.default_rng(seed), domain.train[domain.labels(domain.train)]
-    weight = (
-        1.0 if isinstance(model, str) else _positive_weight(scorer(model, domain), domain, seed)
-    )
+    weight = _positive_weight(model, domain, seed)
     current = train(model, _weighted(domain, weight), seed=seed)
     for _ in range(rounds):
         score = scorer(current, domain)
@@ -121,18 +119,21 @@ def compare_hardening(
     return pd.DataFrame(list(table.values()), index=pd.Index(list(table), name="model"))
 
 
-def _positive_weight(original: Scorer, domain: Domain, seed: int) -> float:
-    """The weight of a positive row at which a copy flags about as many rows as `original`.
+def _positive_weight(model: Any, domain: Domain, seed: int) -> float:
+    """The weight of a positive row at which a copy flags about as many rows as `model`.
 
     No model records its sample weights, but a fit balances the two classes' weighted errors.
     """
+    if isinstance(model, str):
+        return 1.0
     domain.require_training()
+    original = scorer(model, domain)
     scores, positive = original(domain.train), domain.labels(domain.train)
     if np.isclose(scores[~positive].sum(), (1 - scores[positive]).sum(), rtol=0.2):
         return 1.0
     wanted, weight, gaps = int(assess(original, domain).flagged.sum()), 1.0, {}
     for _ in range(_TRIAL_FITS):
-        copy = assess(refit(original, _weighted(domain, weight), seed), domain)
+        copy = assess(train(original, _weighted(domain, weight), seed=seed), domain)
         gaps[weight] = abs(int(copy.flagged.sum()) - wanted)
         if gaps[weight] <= max(wanted / 10, 2 * np.sqrt(wanted)):
             break
