@@ -60,15 +60,20 @@ def _partitions(context: Context, rows: Domain) -> Any:
     return defenses.partition_ensemble(rows, victim=victim, seed=context.seed, **options)
 
 
+def _plain(context: Context, rows: Domain) -> Any:
+    """The model to harden. A user's own shows how its classes were weighted, as no copy does."""
+    return _train(context, rows) if isinstance(context.retrainable, str) else context.learner
+
+
 def _monotone(context: Context, rows: Domain) -> Any:
-    return defenses.monotone_constraints(_train(context, rows), rows, "threat", seed=context.seed)
+    return defenses.monotone_constraints(_plain(context, rows), rows, "threat", seed=context.seed)
 
 
 def _retraining(context: Context, rows: Domain) -> Any:
     # The attack is limited by queries, not by time, so that it repeats.
     (count, queries), seed = (100, 150) if context.quick else (300, 500), context.seed
     attack = partial(attacks.evade, access="score", queries=queries, seconds=None, seed=seed)
-    model = _train(context, rows)
+    model = _plain(context, rows)
     return defenses.adversarial_retraining(model, rows, attack, count=count, seed=seed)
 
 
