@@ -1,8 +1,8 @@
-from .data.activations import activation_clustering as activation_clustering
-from .data.activations import spectral_signature as spectral_signature
 from .data.defaults import default_defenses as default_defenses
 from .data.integrity import check_integrity as check_integrity
-from .data.label_check import out_of_fold as out_of_fold
+from .data.outliers import activation_clustering as activation_clustering
+from .data.outliers import out_of_fold as out_of_fold
+from .data.outliers import spectral_signature as spectral_signature
 from .data.provenance import reject_sources as reject_sources
 from .data.scan.scanning import Scan as Scan
 from .data.scan.scanning import Suspect as Suspect

@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import redtab as rt
 from redtab.defenses.data.scan.cooccurrence import cooccurrence
-from redtab.defenses.data.scan.interpolation import explained_by_interpolation
+from redtab.defenses.data.scan.preparation import explained_by_interpolation
 from redtab.defenses.data.scan.table import Coded
 
 FILLS = {

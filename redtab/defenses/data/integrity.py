@@ -7,7 +7,7 @@ from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.column import MAX_DECIMALS
 from redtab.core.domain import Domain
-from redtab.core.schema import Violations, any_violation, spell_out
+from redtab.core.schema import spell_out
 from redtab.defenses.data.scan import thresholds as tuned
 from redtab.defenses.data.suspects import suspects
 
@@ -21,7 +21,7 @@ def check_integrity(domain: Domain) -> pd.DataFrame:
     """
     domain.require_training()
     rows = domain.train
-    faults: Violations = domain.schema.violations(rows)
+    faults = domain.schema.violations(rows)
     for column in domain.schema:
         if column.numeric and column.decimals != 0 and column.name not in domain.schema.derived:
             values, counts = np.unique(column.amounts(rows[column.name]), return_counts=True)
@@ -29,9 +29,8 @@ def check_integrity(domain: Domain) -> pd.DataFrame:
             if stray.any() and are_counts(values[~stray]):
                 reason = f"{column.name} has more decimals than the rest of its column"
                 faults[reason] = np.isin(column.encode(rows[column.name]), values[stray])
-    score = sum(faults.values(), np.zeros(len(rows)))
-    verdicts = suspects(rows, np.asarray(score), any_violation(faults, len(rows)))
-    return verdicts.assign(reason=spell_out(faults, len(rows)))
+    score = np.asarray(sum(faults.values(), np.zeros(len(rows))))
+    return suspects(rows, score, score > 0).assign(reason=spell_out(faults, len(rows)))
 
 
 def stray_values(values: Floats, counts: Ints) -> Mask:

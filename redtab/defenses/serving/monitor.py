@@ -38,7 +38,7 @@ class Alarm:
 @dataclass
 class _History:
     recent: _Cells
-    evidence: Floats
+    evidence: Floats | float = 0.0
     queries: int = 0
     alarm: Alarm | None = None
     lock: Lock = field(default_factory=Lock)
@@ -83,17 +83,20 @@ class ProbeMonitor(ClientGuard[_History]):
         matrix = self.schema.encode(traffic[held_out])
         distances = self._map.distances(matrix)
         self._far = float(np.quantile(distances, 0.98))
-        signs = np.c_[distances > self._far, self._repeats(_cells(matrix), _cells(matrix[:0]))]
+        # What a new client has sent: rows that no real one resembles.
+        self._blank = np.full((WINDOW, matrix.shape[1]), 0xFFFFFFFF, dtype=np.uint32)
+        signs = np.c_[distances > self._far, _repeats(_cells(matrix), self._blank)]
         # Honest clients differ from one another, so allow them well over the average rate.
         honest = np.minimum(2 * signs.mean(axis=0) + 0.15, 0.99)
         probing = (1 + honest) / 2
         self._rise, self._fall = np.log(probing / honest), math.log(0.5)
-        bursts = self._accumulate(signs, np.zeros(len(REASONS))).max(axis=0)
+        bursts = self._accumulate(signs, 0.0).max(axis=0)
         self._limits = np.maximum(math.log(1000 * len(REASONS) / false_alarms), 1.5 * bursts)
 
     def admit(self, rows: pd.DataFrame, client: Hashable = None) -> Mask:
         with self._lock:
-            history = self._state(client, self._new_history)
+            history = self._clients.get(client) or _History(self._blank)
+            self._remember(client, history)
         with history.lock:
             before, alarm = history.queries, self._observe(history, rows)
         if alarm is not None and self.on_alarm is not None and alarm.query > before:
@@ -108,20 +111,17 @@ class ProbeMonitor(ClientGuard[_History]):
 
     def review(self, rows: pd.DataFrame) -> Alarm | None:
         """The alarm that a new client would raise by sending `rows` in order. Nothing is kept."""
-        return self._observe(self._new_history(), rows)
-
-    def _new_history(self) -> _History:
-        return _History(np.empty((0, len(self.schema.columns)), np.uint32), np.zeros(len(REASONS)))
+        return self._observe(_History(self._blank), rows)
 
     def _observe(self, history: _History, rows: pd.DataFrame) -> Alarm | None:
         """Add `rows` to a client's history, up to its alarm."""
         for start in range(0, len(rows), _BLOCK):
             if history.alarm is not None:
                 break
-            block, readable = read_rows(self.schema, rows.iloc[start : start + _BLOCK])
-            matrix, valid = self.schema.encode(block), readable & self.schema.valid(block)
+            block, valid = read_rows(self.schema, rows.iloc[start : start + _BLOCK])
+            matrix = self.schema.encode(block)
             cells, unusual = _cells(matrix), ~valid | (self._map.distances(matrix) > self._far)
-            signs = np.c_[unusual, self._repeats(cells, history.recent)]
+            signs = np.c_[unusual, _repeats(cells, history.recent)]
             evidence = self._accumulate(signs, history.evidence)
             if len(over := np.argwhere(evidence >= self._limits)):
                 history.alarm = Alarm(history.queries + int(over[0, 0]) + 1, REASONS[over[0, 1]])
@@ -129,23 +129,22 @@ class ProbeMonitor(ClientGuard[_History]):
             history.evidence, history.queries = evidence[-1].copy(), history.queries + len(cells)
         return history.alarm
 
-    def _accumulate(self, signs: Mask, start: Floats) -> Floats:
+    def _accumulate(self, signs: Mask, start: Floats | float) -> Floats:
         """The CUSUM after each row: summed log-likelihood ratios, restarted whenever below 0."""
         sums = start + np.cumsum(np.where(signs, self._rise, self._fall), axis=0)
         return np.asarray(sums - np.minimum(np.minimum.accumulate(sums, axis=0), 0))
 
-    def _repeats(self, cells: _Cells, recent: _Cells) -> Mask:
-        """Per row, whether it differs from a recent one in one column, and whether in a few.
 
-        An exact repeat teaches a client nothing, and honest ones retry, so it does not count.
-        """
-        width = cells.shape[1]
-        blank = np.full((WINDOW - len(recent), width), 0xFFFFFFFF, dtype=np.uint32)
-        earlier = sliding_window_view(np.vstack([blank, recent, cells[:-1]]), WINDOW, axis=0)
-        parts = [slice(start, start + _BLOCK) for start in range(0, len(cells), _BLOCK)]
-        changed = [(earlier[p] != cells[p, :, None]).sum(axis=1).min(axis=1) for p in parts]
-        fewest = np.concatenate(changed)[:, None]
-        return np.asarray((fewest > 0) & (fewest <= [1, max(2, width // 4)]))
+def _repeats(cells: _Cells, recent: _Cells) -> Mask:
+    """Per row, whether it differs from a `recent` one in one column, and whether in a few.
+
+    An exact repeat teaches a client nothing, and honest ones retry, so it does not count.
+    """
+    earlier = sliding_window_view(np.vstack([recent, cells[:-1]]), WINDOW, axis=0)
+    parts = [slice(start, start + _BLOCK) for start in range(0, len(cells), _BLOCK)]
+    changed = [(earlier[p] != cells[p, :, None]).sum(axis=1).min(axis=1) for p in parts]
+    fewest = np.concatenate(changed)[:, None]
+    return np.asarray((fewest > 0) & (fewest <= [1, max(2, cells.shape[1] // 4)]))
 
 
 class _TrafficMap:

@@ -3,17 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from redtab.core.arguments import checked, require_rows
+from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Mask, ScoreFunction
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError, require_known
+from redtab.core.errors import InputError
 from redtab.core.schema import Schema
 from redtab.defenses.serving.service import ClientGuard, answer_only
 from redtab.models.scoring import scorer
@@ -30,17 +29,12 @@ class ValidateRows:
         self.schema = domain.schema
 
     def __call__(self, score: ScoreFunction) -> ScoreFunction:
-        def serve(rows: pd.DataFrame) -> Floats:
-            rows, readable = read_rows(self.schema, rows)
-            return answer_only(score, rows, readable & self.schema.valid(rows))
-
-        return serve
+        return lambda rows: answer_only(score, *read_rows(self.schema, rows))
 
 
 def read_rows(schema: Schema, rows: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
-    """`rows` with text in numeric columns read as numbers, and the rows where that worked."""
-    require_rows(rows)
-    require_known("column", schema.names, rows.columns)
+    """`rows` with text in numeric columns read as numbers, and which of them are valid."""
+    schema.require_columns(rows)
     readable = np.ones(len(rows), dtype=bool)
     texts = [c.name for c in schema if c.numeric and rows[c.name].dtype.kind not in "iufb"]
     rows = rows.copy() if texts else rows
@@ -48,16 +42,10 @@ def read_rows(schema: Schema, rows: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
         numbers = pd.to_numeric(rows[name].astype(object), errors="coerce")
         readable &= (numbers.notna() | rows[name].isna()).to_numpy()
         rows[name] = numbers.array
-    return rows, readable
+    return rows, readable & schema.valid(rows)
 
 
-@dataclass
-class _Allowance:
-    since: float
-    spent: int = 0
-
-
-class QueryBudget(ClientGuard[_Allowance]):
+class QueryBudget(ClientGuard[tuple[float, int]]):
     """Answer at most so many `rows` for each client, in all or in each period of `seconds`."""
 
     @checked
@@ -77,11 +65,11 @@ class QueryBudget(ClientGuard[_Allowance]):
     def admit(self, rows: pd.DataFrame, client: Hashable = None) -> Mask:
         with self._lock:
             now = self._clock()
-            allowance = self._state(client, lambda: _Allowance(now))
-            if now - allowance.since >= self.seconds:
-                allowance.since, allowance.spent = now, 0
-            granted = min(len(rows), self.rows - allowance.spent)
-            allowance.spent += granted
+            since, spent = self._clients.get(client, (now, 0))
+            if now - since >= self.seconds:
+                since, spent = now, 0
+            granted = min(len(rows), self.rows - spent)
+            self._remember(client, (since, spent + granted))
         return np.arange(len(rows)) < granted
 
 

@@ -1,7 +1,7 @@
 """A scoring function behind its guards, and what the guards share."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from threading import Lock
 from typing import Any, Generic, TypeVar
@@ -44,13 +44,12 @@ class ClientGuard(Generic[_State]):
         with self._lock:
             self._clients.pop(client, None)
 
-    def _state(self, client: Hashable, fresh: Callable[[], _State]) -> _State:
-        """The client's state. Hold the lock while you use it."""
-        state = self._clients.pop(client, None)
-        self._clients[client] = state = fresh() if state is None else state
+    def _remember(self, client: Hashable, state: _State) -> None:
+        """Keep the state of the latest client. The caller holds the lock."""
+        self._clients[client] = state
+        self._clients.move_to_end(client)
         if len(self._clients) > self.max_clients:
             self._clients.popitem(last=False)
-        return state
 
 
 class Service:

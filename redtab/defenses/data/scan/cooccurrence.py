@@ -1,37 +1,24 @@
 """Whether a rule's values occur together by nature."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy.special import kl_div
 
 from redtab.core.arrays import Ints
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.table import Coded, Hashes, Rule, mixed, without
+from redtab.defenses.data.scan.table import Coded, Hashes, Rule, mixed, within, without
 
 _TESTED_CONDITIONS = 5
 _ENOUGH_ROWS = 50_000
 
 
-@dataclass(frozen=True)
-class Cooccurrence:
-    """More rows meet a rule than the `expected` number.
+def cooccurrence(table: Coded, rule: Rule, needed: float) -> tuple[int, float] | None:
+    """The rule's rivals and the rows expected, if more rows meet it by `needed` nats.
 
-    `rivals` counts the other combinations of values in the same columns that stand out nearly as
-    much. Columns that are tied by nature, such as a price and its tax, have many.
+    Rivals are other combinations of values in the same columns that stand out nearly as much.
+    Columns that are tied by nature, such as a price and its tax, have many. The figures are those
+    of the condition that goes least naturally with the others.
     """
-
-    expected: float
-    rivals: int
-
-    @property
-    def unnatural(self) -> bool:
-        return self.rivals <= tuned.MOST_RIVALS
-
-
-def cooccurrence(table: Coded, rule: Rule, needed: float) -> Cooccurrence | None:
-    """The least natural way in which a condition goes with the others, given `needed` nats."""
     size, found = len(table.matching(rule)), []
     rarest = sorted(rule, key=lambda column: table.count(column, *rule[column]).sum())
     for column in rarest[:_TESTED_CONDITIONS]:
@@ -39,10 +26,10 @@ def cooccurrence(table: Coded, rule: Rule, needed: float) -> Cooccurrence | None
         natural = tuned.NATURAL_LIFT * expected
         if size > natural and kl_div(size, natural) >= needed:
             rivals = _rivals(table, rule, column, size, size / expected)
-            found.append(Cooccurrence(expected, rivals))
+            found.append((rivals, expected))
             if not rivals:
                 break
-    return min(found, key=lambda one: one.rivals, default=None)
+    return min(found, key=lambda one: one[0], default=None)
 
 
 def _by_chance(table: Coded, rule: Rule, column: int) -> float:
@@ -56,7 +43,7 @@ def _by_chance(table: Coded, rule: Rule, column: int) -> float:
     expected = [len(cells) * held / len(table)]
     # Correlated columns crowd the values on both sides of a condition; a stamp leaves them empty.
     for low, high in _surroundings(table, column, rule[column])[1:]:
-        beside = ((cells >= low) & (cells <= high)).sum() - group
+        beside = within(cells, low, high).sum() - group
         expected.append(held * beside / (table.count(column, low, high).sum() - held + tuned.DOUBT))
     for other in rule.keys() - {column}:
         for ends in _surroundings(table, other, rule[other])[:2]:
@@ -100,18 +87,16 @@ def _rivals(table: Coded, rule: Rule, column: int, size: int, lift: float) -> in
     size = size * rows // len(table)
     keys = {c: mixed(_cells(table, c, *rule[c])[table.codes[:rows, c]] + (c << 32)) for c in rule}
     whole = sum(keys.values(), np.zeros(rows, dtype=np.uint64))
-    both, counts = _tally(whole)
-    if len(rule) == 1:
-        expected = np.full(rows, size / lift)
-    else:
-        expected = _tally(whole - keys[column])[1] * _tally(keys[column])[1] / rows
+    counts, expected = _tally(whole), np.full(rows, size / lift)
+    if len(rule) > 1:
+        expected = _tally(whole - keys[column]) * _tally(keys[column]) / rows
     rival = counts >= max(tuned.FEWEST_ROWS, size / tuned.RIVAL_SIZE)
     rival &= counts >= expected * lift**tuned.RIVAL_LIFT
     own = table.matching(rule)
     rival[own[own < rows]] = False
     # Wide cells have room for few rivals. If those hold much of the table, the tie is natural.
     crowded = len(rule) > 1 and rival.sum() > (rows - size) / 3
-    return max(len(np.unique(both[rival])), tuned.MOST_RIVALS + 1 if crowded else 0)
+    return max(len(np.unique(whole[rival])), tuned.MOST_RIVALS + 1 if crowded else 0)
 
 
 def _cells(table: Coded, column: int, low: int, high: int) -> Ints:
@@ -124,7 +109,7 @@ def _cells(table: Coded, column: int, low: int, high: int) -> Ints:
     return np.asarray(cells - cells.min(), dtype=np.int64)
 
 
-def _tally(keys: Hashes) -> tuple[Ints, Ints]:
-    """Each row's group, and the size of that group."""
-    groups = pd.factorize(keys)[0].astype(np.int64)
-    return groups, np.bincount(groups)[groups]
+def _tally(keys: Hashes) -> Ints:
+    """How many rows share each row's key."""
+    groups = pd.factorize(keys)[0]
+    return np.bincount(groups)[groups]

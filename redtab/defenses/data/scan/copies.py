@@ -1,9 +1,10 @@
-"""Leads from stamped copies, which need no surprise in the labels to be found."""
+"""Stamped copies of the other label's rows. They need no surprise in the labels to be found."""
 
 from collections import Counter
 
 import numpy as np
 import pandas as pd
+from scipy.special import rel_entr
 
 from redtab.core.arrays import Ints
 from redtab.defenses.data.scan import thresholds as tuned
@@ -57,3 +58,30 @@ def _near(table: Coded, rows: Ints, partner: Ints) -> Ints:
         close = differences <= min(_LONGEST, table.width // 2)
         rows, differences = rows[close], differences[close]
     return rows
+
+
+def twins(table: Coded, rule: Rule, carriers: Ints, label: bool) -> tuple[int, float]:
+    """How many `carriers` copy a row of the other label outside the rule's columns, and the nats.
+
+    The null is the rate at which the table's other rows have such a twin.
+    """
+    rest = table.hashes - sum(map(table.cell_hashes, rule))
+    other = table.positive != label
+    originals = pd.Series(rest[other])
+    if originals[originals.isin(rest[carriers[:50]])].nunique() < min(len(carriers), 50) / 10:
+        return 0, 0.0
+    twinned = pd.Series(rest).isin(originals).to_numpy()
+    peers = ~other
+    peers[carriers] = False
+    usual = (twinned[peers].sum() + 1) / (peers.sum() + 2)
+    usual = max(usual, originals.duplicated(keep=False).mean())
+    distinct = carriers[~pd.Series(rest[carriers]).duplicated().to_numpy()]
+    share = twinned[distinct].mean()
+    # Rows that differ in one column only, such as a port, can match in it without being copies.
+    cells = pd.DataFrame(table.codes[distinct[twinned[distinct]][:200]]).drop(columns=list(rule))
+    if share <= max(usual, tuned.FEWEST_TWINS) or cells.shape[1] < 2:
+        return 0, 0.0
+    if len(cells.drop(columns=cells.nunique().idxmax()).drop_duplicates()) <= 2:
+        return 0, 0.0
+    nats = len(distinct) * (rel_entr(share, usual) + rel_entr(1 - share, 1 - usual))
+    return int(twinned[carriers].sum()), float(nats)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from redtab.core.arrays import Floats
+from redtab.core.schema import Schema
 from redtab.defenses.data.scan import thresholds as tuned
 from redtab.defenses.data.scan.copies import copied_rules
 from redtab.defenses.data.scan.label_models import of_other_label
@@ -12,12 +13,13 @@ from redtab.defenses.data.scan.refinement import refine
 from redtab.defenses.data.scan.rule_tests import PlantedRule, RuleTester
 from redtab.defenses.data.scan.search import Search, row_gains
 from redtab.defenses.data.scan.table import Coded, Rule, without
+from redtab.defenses.data.scan.watermarks import find_watermarks
 
 _PLAIN_SAMPLE = 3_000
 
 
-def find_planted(table: Coded, alpha: float) -> list[PlantedRule]:
-    """The planted rules, strongest first."""
+def find_planted(table: Coded, schema: Schema | None, alpha: float) -> list[PlantedRule]:
+    """The planted rules, strongest first, or else any watermarks."""
     tester, found = RuleTester(table, alpha), []
     covered = np.zeros(len(table), dtype=bool)
     for label, expected, rules in _candidates(table, tester.chances):
@@ -26,7 +28,8 @@ def find_planted(table: Coded, alpha: float) -> list[PlantedRule]:
             if fresh and (planted := tester.test(rule, label, expected)):
                 found.append(_widened(tester, planted, expected))
                 covered[table.matching(found[-1].rule)] = True
-    return sorted(found, key=lambda planted: planted.log_p)
+    found.sort(key=lambda planted: planted.log_p)
+    return found or find_watermarks(tester.models, schema, alpha)
 
 
 def _candidates(table: Coded, chances: Floats) -> Iterator[tuple[bool, Floats, list[Rule]]]:

@@ -1,11 +1,12 @@
-"""What label each row would be expected to have, by small models that see only part of a table."""
+"""The labels that models of part of a table expect, and how far the real ones surprise them."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import xgboost
-from scipy.special import expit, logit
+from scipy.special import expit, logit, logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from redtab.core.arrays import Floats, Ints, Mask
@@ -42,9 +43,7 @@ class LabelModels:
             else:
                 by_frequency = np.argsort(-np.bincount(codes), kind="stable")
                 self.cells[:, column] = np.minimum(np.argsort(by_frequency), _LEVELS)[codes]
-        self.sampled = np.bincount(table.positive[table.sample])
-        self._models: dict[tuple[tuple[int, ...], int], _Model] = {}
-        self._rankings: dict[int, Ints] = {}
+        self._models: dict[tuple[int, ...], _Model] = {}
 
     def at_large(self) -> Floats:
         """Each row's chance of being positive, out of fold, averaged over halves of the columns.
@@ -68,21 +67,23 @@ class LabelModels:
             chances[~taught] += answer
         return chances / _HALVINGS
 
-    def without_columns(self, hidden: Iterable[int], rows: Ints) -> Floats:
+    def without_columns(self, hidden: Collection[int], rows: Ints) -> Floats:
         """The chances, out of fold, by a model that lacks some columns.
 
         They are worked out for `rows` and for a sample of the table. The rest are NaN.
         """
-        table, key = self.table, tuple(sorted(hidden))
+        table = self.table
         wanted = np.arange(len(table)) < _CALIBRATION_ROWS
         wanted[table.sample] = wanted[rows] = True
         chances, asked = np.full(len(table), np.nan), np.flatnonzero(wanted)
 
         def held_out(fold: int) -> None:
-            if (key, fold) not in self._models:
-                self._models[key, fold] = _Model(self, self._useful(fold, key), self._taught(fold))
-            own = asked[asked % _FOLDS == fold]
-            chances[own] = self._models[key, fold](own)
+            columns, own = np.arange(table.width), asked[asked % _FOLDS == fold]
+            # Of very many columns, a model is shown those that a first model gains most by.
+            if table.width - len(hidden) > _WIDEST_MODEL:
+                columns = np.argsort(-self._for_fold(fold, columns).gains(), kind="stable")
+            shown = columns[~np.isin(columns, list(hidden))][:_WIDEST_MODEL]
+            chances[own] = self._for_fold(fold, np.sort(shown))(own)
 
         side_by_side(held_out, range(_FOLDS))
         # On a small or noisy table the trees are too sure of themselves, so they are rescaled.
@@ -97,19 +98,11 @@ class LabelModels:
         seen = np.setdiff1d(self.table.sample, rows)
         return _Model(self, np.arange(self.table.width), seen)(rows)
 
-    def _taught(self, fold: int) -> Ints:
-        return np.asarray(self.table.sample[self.table.sample % _FOLDS != fold])
-
-    def _useful(self, fold: int, hidden: Sequence[int]) -> Ints:
-        """The columns that are not hidden. Of very many, those that a first model gains most by."""
-        columns = np.arange(self.table.width)
-        if len(columns) - len(hidden) > _WIDEST_MODEL:
-            if fold not in self._rankings:
-                gains = _Model(self, columns, self._taught(fold)).gains()
-                self._rankings[fold] = np.argsort(-gains, kind="stable")
-            columns = self._rankings[fold]
-        shown = columns[~np.isin(columns, hidden)]
-        return np.sort(shown[:_WIDEST_MODEL])
+    def _for_fold(self, fold: int, columns: Ints) -> "_Model":
+        key, sample = (fold, *columns.tolist()), self.table.sample
+        if key not in self._models:
+            self._models[key] = _Model(self, columns, sample[sample % _FOLDS != fold])
+        return self._models[key]
 
 
 class _Model:
@@ -119,7 +112,7 @@ class _Model:
     """
 
     def __init__(self, source: LabelModels, columns: Ints, seen: Ints, blunt: bool = False) -> None:
-        table, sampled = source.table, source.sampled
+        table, sampled = source.table, np.bincount(source.table.positive[source.table.sample])
         self.cells, self.columns, labels = source.cells, columns, table.positive[seen]
         # A rare class would not fill a blunt model's leaf, so it gets half the other's weight.
         weights = np.maximum(sampled.max() / sampled / 2, 1) if blunt else np.ones(2)
@@ -156,3 +149,27 @@ class _Model:
 def of_other_label(chances: Floats, label: bool) -> Floats:
     """The chance that each row does not have `label`."""
     return np.clip(1 - chances if label else chances, 1e-4, tuned.SUREST)
+
+
+def one_sidedness(other: Mask, expected: Floats) -> float:
+    """The log-likelihood ratio, in nats, for the other label being far rarer than `expected`.
+
+    Its exponential is an e-value: if the odds are at least those expected, it exceeds 1 / p
+    with probability at most p.
+    """
+    odds = expected / (1 - expected)
+
+    def likelihood(cut: float) -> float:
+        return float(other.sum() * math.log(cut) - np.log1p(cut * odds).sum())
+
+    planted = logsumexp([likelihood(cut) for cut in tuned.ODDS_CUTS], b=tuned.ODDS_CUT_WEIGHTS)
+    return float(planted - likelihood(1))
+
+
+def resemblance(expected: Floats, usual: float) -> Floats:
+    """Each row's nats for being drawn from one class, rather than from the table at large.
+
+    By Bayes' rule, a row's density in a class is its density at large times its `expected` chance
+    of that class over the `usual` chance. Some rows may be bystanders.
+    """
+    return np.log((1 - tuned.BYSTANDERS) * expected / usual + tuned.BYSTANDERS)

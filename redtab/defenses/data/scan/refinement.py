@@ -5,7 +5,7 @@ from scipy.special import rel_entr
 
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.table import Coded, Codes, Rule, without
+from redtab.defenses.data.scan.table import Coded, Codes, Rule, within, without
 from redtab.solver.compiled import kernel
 
 _MOST_ROUNDS = 3
@@ -103,7 +103,7 @@ def _conditions(table: Coded, rows: Ints, columns: Ints, gains: Floats, label: b
         return [{}, {}]
     cells, gains = table.codes[np.ix_(rows, columns)], gains[rows]
     low, high = _proposals(table, cells, columns, gains, labelled)
-    inside = (cells >= low[:, None]) & (cells <= high[:, None])
+    inside = within(cells, low[:, None], high[:, None])
     kept, gain = inside[:, labelled].sum(axis=1), np.einsum("orc,r->oc", inside, gains)
     lost, penalty = gains.sum() - gain, np.where(low < high, tuned.RANGE_PENALTY, 0.0)
     # The group's own rows must not make a condition look usual in their class.

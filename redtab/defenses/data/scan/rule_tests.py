@@ -6,16 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from redtab.core.arrays import Floats, Ints
-from redtab.defenses.data.scan import evidence
+from redtab.defenses.data.scan import preparation
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.cooccurrence import Cooccurrence, cooccurrence
+from redtab.defenses.data.scan.cooccurrence import cooccurrence
+from redtab.defenses.data.scan.copies import twins
 from redtab.defenses.data.scan.distances import Distances
-from redtab.defenses.data.scan.imputation import explained_by_filling
-from redtab.defenses.data.scan.interpolation import among_real_rows, explained_by_interpolation
-from redtab.defenses.data.scan.label_models import LabelModels, of_other_label
+from redtab.defenses.data.scan.label_models import (
+    LabelModels,
+    of_other_label,
+    one_sidedness,
+    resemblance,
+)
 from redtab.defenses.data.scan.refinement import core, refine
 from redtab.defenses.data.scan.search import row_gains
-from redtab.defenses.data.scan.table import Coded, Rule, has_range
+from redtab.defenses.data.scan.table import Coded, Rule, has_range, within
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +37,16 @@ class PlantedRule:
 class _Shape:
     """What a rule's rows look like in the other columns, labels aside.
 
-    `cohesion` is the share of their nearest neighbours that are fellow carriers. `scattered` rows
-    are as unlike one another as any. A `watermark` is a set of exact values that unrelated rows
-    share against long odds, which is suspect whichever class the rows came from.
+    `scattered` rows are as unlike one another as any, and `loose` ones are at least no cluster.
+    `rivals` is infinite if the values do not stand out. A `watermark` is a set of exact values that
+    unrelated rows share against long odds, which is suspect whichever class the rows came from.
     """
 
-    cohesion: float
     scattered: bool
-    together: Cooccurrence | None
+    loose: bool
+    rivals: float
+    unnatural: bool
     watermark: bool
-
-    @property
-    def unnatural(self) -> bool:
-        return self.together is not None and self.together.unnatural
-
-    @property
-    def loose(self) -> bool:
-        return self.scattered or self.cohesion <= tuned.LOOSE
 
 
 class RuleTester:
@@ -67,14 +64,14 @@ class RuleTester:
         """
         table, rows = self.table, self.table.matching(rule)
         other = table.positive[rows] != label
-        carriers, penalty = rows[~other], evidence.search_penalty(table, rule)
+        carriers, penalty = rows[~other], _search_penalty(table, rule)
         # The search's models saw some of the rule, so they understate the surprise.
-        best_case = tuned.OPTIMISM * evidence.one_sidedness(other, expected[rows])
+        best_case = tuned.OPTIMISM * one_sidedness(other, expected[rows])
         if len(carriers) < tuned.FEWEST_ROWS or best_case < 0:
             return None
-        twins, copied = evidence.twins(table, rule, carriers, label)
+        copies, copied = twins(table, rule, carriers, label)
         if penalty - copied <= self.log_alpha - tuned.MARK:
-            mark = f"{twins:,} distinct rows copy one with the other label, but for these columns"
+            mark = f"{copies:,} distinct rows copy one with the other label, but for these columns"
             rule, _ = self._without_traits(rule, carriers)
             log_p = penalty - copied + tuned.MARK
             return PlantedRule(rule, label, expected[rows].mean(), log_p, (mark,))
@@ -82,7 +79,10 @@ class RuleTester:
             return None
 
         whole, (rule, cohesion) = rule, self._without_traits(rule, carriers)
-        if cohesion > self._most_cohesion(carriers, label):
+        # Stamped rows are one another's neighbours only as far as they outnumber their donors.
+        # Beyond that, they are a cluster of their own, such as one machine's traffic.
+        share = len(carriers) / (len(carriers) + table.sizes[int(not label)])
+        if cohesion > np.clip(share + tuned.LOOSE, *tuned.CLUSTER):
             return None
         shape = self._shape(rule, carriers, cohesion, penalty)
         if not shape.scattered and len(rule) > tuned.LONGEST_FOR_A_FAMILY:
@@ -90,13 +90,11 @@ class RuleTester:
         if not (shape.watermark or shape.unnatural or shape.loose):
             return None
         stands_out = shape.scattered and len(carriers) >= 2 * tuned.FEWEST_ROWS
-        if shape.together and stands_out:
+        if stands_out:
             # Few groups in any table look like this, and the labels played no part in saying so.
-            penalty = min(
-                penalty, math.log(tuned.REDUCED_PENALTY * (1 + shape.together.rivals) ** 2)
-            )
+            penalty = min(penalty, math.log(tuned.REDUCED_PENALTY * (1 + shape.rivals) ** 2))
         usual = table.sizes[int(not label)] / len(table)
-        at_first_sight = evidence.resemblance(of_other_label(self.chances[carriers], label), usual)
+        at_first_sight = resemblance(of_other_label(self.chances[carriers], label), usual)
         bonus = tuned.MOST_FOR_RESEMBLANCE if stands_out and shape.unnatural else 0.0
         native = not shape.unnatural and at_first_sight.mean() < tuned.NATIVE
         if native or best_case + bonus < penalty:
@@ -105,23 +103,24 @@ class RuleTester:
         by_rest = of_other_label(self.models.without_columns(rule, rows), label)
         if bonus:
             # Scattered rows are a sample of the table, unless they were taken from the other class.
-            foreign = evidence.resemblance(by_rest[carriers], usual).sum()
+            foreign = resemblance(by_rest[carriers], usual).sum()
             penalty -= min(np.logaddexp(foreign, 0) - math.log(2), bonus)
         # The labels must surprise both a model that lacks the rule's columns and one that lacks
         # its rows. Otherwise the rest of each row, or the trend around the rule, explains them.
-        real = among_real_rows(table, rule, label, by_rest[rows])
-        log_p = penalty - evidence.one_sidedness(other, real)
+        real = preparation.among_real_rows(table, rule, label, by_rest[rows])
+        log_p = penalty - one_sidedness(other, real)
         marks, is_foreign, blatant = self._marks(rule, shape, carriers, label, by_rest)
         if not marks or log_p > self.log_alpha:
             return None
-        if explained_by_interpolation(table, rule, carriers, label):
+        if preparation.explained_by_interpolation(table, rule, carriers, label):
             return None
         # Filling in leaves every mark of a stamp but foreign rows.
-        if not is_foreign and any(explained_by_filling(table, r, label) for r in (rule, whole)):
+        filled = (preparation.explained_by_filling(table, r, label) for r in (rule, whole))
+        if not is_foreign and any(filled):
             return None
         if not blatant:
             by_trend = of_other_label(self.models.without_rows(rows), label)
-            log_p = max(log_p, penalty - evidence.one_sidedness(other, by_trend))
+            log_p = max(log_p, penalty - one_sidedness(other, by_trend))
         if log_p > self.log_alpha:
             return None
         everywhere = self.models.without_columns(rule, np.arange(len(table)))
@@ -129,25 +128,13 @@ class RuleTester:
         rule = self._refined_again(rule, label, by_rest)
         return PlantedRule(rule, label, by_rest[table.matching(rule)].mean(), log_p, marks)
 
-    def _most_cohesion(self, carriers: Ints, label: bool) -> float:
-        """Stamped rows are one another's neighbours only as far as they outnumber their donors.
-
-        Beyond that, they are a cluster of their own, such as one machine's traffic.
-        """
-        share = len(carriers) / (len(carriers) + self.table.sizes[int(not label)])
-        return float(np.clip(share + tuned.LOOSE, *tuned.CLUSTER))
-
     def _without_traits(self, rule: Rule, carriers: Ints) -> tuple[Rule, float]:
         """`rule` less what similar rows meet anyway, as a copied family's do, and its cohesion."""
         table, nearest = self.table, self.distances.nearest(carriers, list(rule))
         similar, needed = table.codes[np.setdiff1d(nearest, carriers)], core(table, rule)
-        shorter = {
-            column: (low, high)
-            for column, (low, high) in rule.items()
-            if column in needed
-            or ((similar[:, column] >= low) & (similar[:, column] <= high)).sum()
-            <= tuned.USUAL_TRAIT * len(similar)
-        }
+        most = tuned.USUAL_TRAIT * len(similar)
+        telling = [c for c in rule if c in needed or within(similar[:, c], *rule[c]).sum() <= most]
+        shorter = {column: rule[column] for column in telling}
         if shorter != rule and np.isin(nearest, carriers).mean() <= tuned.CLUSTER[1]:
             nearest = self.distances.nearest(carriers, list(shorter))
         return shorter, float(np.isin(nearest, carriers).mean())
@@ -161,13 +148,14 @@ class RuleTester:
         # Rows picked from several corners are neighbours within each, yet have no one origin.
         unrelated = scattered or spread >= 1
         exact = {column: ends for column, ends in rule.items() if ends[0] == ends[1]}
-        together, watermark = cooccurrence(table, rule, penalty + tuned.MARK), False
+        together, alone = cooccurrence(table, rule, penalty + tuned.MARK), None
         most = tuned.WATERMARK_SLACK * len(table.matching(rule))
         if unrelated and exact and len(table.matching(exact)) <= most:
             alone = together if exact == rule else cooccurrence(table, exact, penalty + tuned.MARK)
-            if alone and alone.unnatural:
-                watermark = len(carriers) >= tuned.WATERMARK_LIFT * alone.expected
-        return _Shape(cohesion, scattered, together, watermark)
+        rivals, expected = alone or (math.inf, 0)
+        watermark = rivals <= tuned.MOST_RIVALS and len(carriers) >= tuned.WATERMARK_LIFT * expected
+        loose, rivals = scattered or cohesion <= tuned.LOOSE, together[0] if together else math.inf
+        return _Shape(scattered, loose, rivals, rivals <= tuned.MOST_RIVALS, watermark)
 
     def _marks(
         self, rule: Rule, shape: _Shape, carriers: Ints, label: bool, by_rest: Floats
@@ -177,11 +165,11 @@ class RuleTester:
         No trend excuses unheard-of values on rows that are just like the other class's.
         """
         others = self.table.positive != label
-        resemblance = evidence.resemblance(by_rest, others.mean())
-        foreign = resemblance[carriers].sum()
-        native = evidence.resemblance(1 - by_rest[carriers], 1 - others.mean()).sum()
+        likeness = resemblance(by_rest, others.mean())
+        foreign = likeness[carriers].sum()
+        native = resemblance(1 - by_rest[carriers], 1 - others.mean()).sum()
         somewhat = foreign >= max(tuned.MARK, tuned.SOMEWHAT_FOREIGN * len(carriers))
-        usual = np.nanmean(resemblance[others]) * len(carriers)
+        usual = np.nanmean(likeness[others]) * len(carriers)
         typically = somewhat and foreign >= tuned.TYPICALLY_FOREIGN * usual
         # Honest effects come in ranges, so there resemblance alone must be plain in every row.
         if has_range(core(self.table, rule)):
@@ -196,7 +184,7 @@ class RuleTester:
             "the rows have nothing else in common": shape.scattered,
             "the values do not go together by nature": shape.unnatural or shape.watermark,
         }
-        blatant = typically and shape.together is not None and not shape.together.rivals
+        blatant = typically and not shape.rivals
         return tuple(sign for sign, shown in signs.items() if shown and enough), somewhat, blatant
 
     def _refined_again(self, rule: Rule, label: bool, by_rest: Floats) -> Rule:
@@ -211,3 +199,15 @@ class RuleTester:
             return rule
         carriers = after[table.positive[after] == label]
         return self._without_traits(refined, carriers)[0] if len(carriers) else rule
+
+
+def _search_penalty(table: Coded, rule: Rule) -> float:
+    """The nats that it takes to name the rows of `rule`: a label, some columns and one row.
+
+    Charged in full, it would be a Bonferroni correction over all rules, weighted towards the
+    simple ones. `RuleTester` charges scattered rows with unnatural values much less.
+    """
+    needed, size = core(table, rule), len(table.matching(rule))
+    length, ranges = len(needed), sum(low < high for low, high in needed.values())
+    choices = 2 * math.comb(table.width, length) * length * (length + 1)
+    return math.log(choices) + math.log(len(table) / size) + tuned.RANGE_NATS * ranges

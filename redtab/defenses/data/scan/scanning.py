@@ -19,7 +19,6 @@ from redtab.defenses.data.scan import thresholds as tuned
 from redtab.defenses.data.scan.detection import find_planted
 from redtab.defenses.data.scan.rule_tests import PlantedRule
 from redtab.defenses.data.scan.table import Coded
-from redtab.defenses.data.scan.watermarks import find_watermarks
 from redtab.defenses.data.suspects import suspects
 
 MOST_COLUMNS = 2_000
@@ -135,11 +134,11 @@ def _scan(
     triggers: list[Suspect] = []
     # One trigger can outshine another, so the scan is repeated on the rows that are left.
     for _ in range(_MOST_ROUNDS):
-        left, before = table.only(remaining), len(triggers)
+        left, before = table.only(remaining) if triggers else table, len(triggers)
         if not left.width or len(left) < tuned.FEWEST_DISTINCT or not left.sizes.all():
             break
         with one_blas_thread():
-            rules = find_planted(left, alpha) or find_watermarks(left, schema, alpha)
+            rules = find_planted(left, schema, alpha)
         for planted in rules:
             rows = table.matching(planted.rule)
             carriers = rows[table.positive[rows] == planted.label]

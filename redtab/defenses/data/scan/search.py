@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.data.scan.label_models import of_other_label
-from redtab.defenses.data.scan.table import Coded, Codes, Rule, has_range
+from redtab.defenses.data.scan.table import Coded, Codes, Rule, has_range, within
 from redtab.defenses.data.scan.thresholds import FEWEST_ROWS
 from redtab.solver.compiled import helper, kernel, side_by_side, threads
 
@@ -43,11 +43,11 @@ class Search:
         self.table = table
         counts = np.diff(table.running)
         # A value that half of the rows hold narrows nothing down; refining adds it later.
-        self.values = np.flatnonzero((counts >= FEWEST_ROWS) & (counts <= 0.6 * len(table)))
-        self.counts = counts[self.values]
-        self.columns = np.searchsorted(table.start, self.values, side="right") - 1
+        frequent = np.flatnonzero((counts >= FEWEST_ROWS) & (counts <= 0.6 * len(table)))
+        self.columns = np.searchsorted(table.start, frequent, side="right") - 1
+        self.codes, self.counts = frequent - table.start[self.columns], counts[frequent]
         slot = np.full(len(counts), -1, dtype=np.int32)
-        slot[self.values] = np.arange(len(self.values))
+        slot[frequent] = np.arange(len(frequent))
         self.slots = np.empty(table.codes.shape, dtype=np.int32, order="F")
         self.bins = np.empty(table.codes.shape, dtype=np.uint8, order="F")
         self.bin_starts = np.zeros((table.width, _BINS + 1), dtype=np.int64)
@@ -79,8 +79,7 @@ class Search:
         If that is too much work, those are kept whose labels lean furthest for their size.
         """
         table, starts = self.table, self.bin_starts
-        binned = np.nonzero(np.diff(starts) > 1)
-        codes = self.values - table.start[self.columns]
+        codes, binned = self.codes, np.nonzero(np.diff(starts) > 1)
         columns = np.append(self.columns, binned[0])
         lows, highs = np.append(codes, starts[binned]), np.append(codes, starts[:, 1:][binned] - 1)
         sizes = table.count(columns, lows, highs).sum(axis=0)
@@ -113,16 +112,16 @@ class Search:
                 together = best[:, :, _COINCIDENCE:]
                 together[..., _GAIN] *= together[..., _PRIORITY] > _LEAST_EXCESS
                 chosen = _best_children(together, _GAIN, 1, _BEAM)
-                pairs = [nodes[at[0]][0] | self._exact(int(together[at][_LOW])) for at in chosen]
+                pairs = [nodes[at[0]][0] | self._condition(at, together) for at in chosen]
             children = best[:, :, :_COINCIDENCE]
             for at in _best_children(children, _GAIN, _CHILDREN, _BEAM):
                 leads.append((children[at][_GAIN], nodes[at[0]][0] | self._condition(at, children)))
             parents, nodes, work = nodes, [], 0
             for at in _best_children(children, _PRIORITY, _CHILDREN if depth else _BEAM, _BEAM):
                 (rule, rows), condition = parents[at[0]], self._condition(at, children)
-                (low, high), cells = condition[at[1]], table.codes[:, at[1]][rows]
-                nodes.append((rule | condition, rows[(cells >= low) & (cells <= high)]))
-                if (work := work + len(nodes[-1][1]) * table.width) > _WORK / _DEPTH:
+                rows = rows[within(table.codes[:, at[1]][rows], *condition[at[1]])]
+                nodes.append((rule | condition, rows))
+                if (work := work + len(rows) * table.width) > _WORK / _DEPTH:
                     break
         # A longer rule had more ways to be lucky.
         leads.sort(key=lambda lead: 2 * len(lead[1]) - lead[0])
@@ -143,15 +142,10 @@ class Search:
         side_by_side(expand, cuts[:-1], cuts[1:])
         return best
 
-    def _exact(self, slot: int) -> Rule:
-        column = int(self.columns[slot])
-        code = int(self.values[slot] - self.table.start[column])
-        return {column: (code, code)}
-
     def _condition(self, at: tuple[int, ...], children: Floats) -> Rule:
         (_, column, kind), (low, high) = at, children[at][: _HIGH + 1].astype(int)
         if kind != _RANGE:
-            return self._exact(low)
+            return {column: (int(self.codes[low]), int(self.codes[high]))}
         starts = self.bin_starts[column]
         return {column: (int(starts[low]), int(starts[high + 1]) - 1)}
 

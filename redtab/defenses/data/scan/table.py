@@ -1,6 +1,5 @@
 """A labelled table as integer codes, in an order that depends on its contents alone."""
 
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,7 +20,6 @@ _SAMPLE_PER_CLASS = 15_000
 _REMEMBERED_CELLS = 30_000_000
 
 
-@dataclass(frozen=True, eq=False)
 class Coded:
     """A table's distinct rows. A code is a position in `values`; a missing value comes last.
 
@@ -29,12 +27,26 @@ class Coded:
     their contents, so the first rows of any group are a random sample of it.
     """
 
-    codes: Codes
-    positive: Mask
-    names: list[Any]
-    values: list[pd.Index]
-    ordered: Mask
-    _matches: dict[object, Ints] = field(default_factory=dict, init=False)
+    def __init__(
+        self, codes: Codes, positive: Mask, names: list[Any], values: list[pd.Index]
+    ) -> None:
+        self.codes, self.positive = np.asfortranarray(codes), positive
+        self.names, self.values, self.width = names, values, len(names)
+        self.ordered = np.array([seen.dtype.kind in "iuf" for seen in values], dtype=bool)
+        # Each column's code for a missing value, and its first place if all codes are laid in line.
+        self.gap = np.array([len(seen) for seen in values], dtype=np.int64)
+        self.start = np.append(0, np.cumsum(self.gap + 1))
+        # The number of rows before each place: per class (negative first), and in all.
+        counts = [
+            np.bincount(cells + size * positive, minlength=2 * size).reshape(2, size)
+            for cells, size in zip(self.codes.T, self.gap + 1, strict=True)
+        ]
+        self.below = np.hstack([[[0], [0]], *counts]).cumsum(axis=1)
+        self.running, self.sizes = self.below.sum(axis=0), np.bincount(positive, minlength=2)
+        # The rows from which models learn: all of a small class, and part of a large one.
+        classes = (np.flatnonzero(positive == label) for label in (False, True))
+        self.sample = np.sort(np.concatenate([rows[:_SAMPLE_PER_CLASS] for rows in classes]))
+        self._matches: dict[object, Ints] = {}
 
     @classmethod
     def of(cls, features: pd.DataFrame, positive: Mask) -> tuple[Self, Ints]:
@@ -47,21 +59,14 @@ class Coded:
         order, row_hashes = _canonical_order(codes, positive)
         _, first, positions = np.unique(row_hashes, return_index=True, return_inverse=True)
         names, values = [coded[j][0] for j in order], [coded[j][2] for j in order]
-        ordered = np.array([seen.dtype.kind in "iuf" for seen in values], dtype=bool)
-        distinct = np.asfortranarray(codes[first][:, order])
-        return cls(distinct, positive[first], names, values, ordered), positions
+        return cls(codes[first][:, order], positive[first], names, values), positions
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    @property
-    def width(self) -> int:
-        return len(self.names)
-
-    def only(self, rows: Mask) -> Self:
+    def only(self, rows: Mask) -> "Coded":
         """The table of some rows, with the same codes."""
-        codes = np.asfortranarray(self.codes[rows])
-        return replace(self, codes=codes, positive=self.positive[rows])
+        return Coded(self.codes[rows], self.positive[rows], self.names, self.values)
 
     def matching(self, rule: Rule) -> Ints:
         """The positions of the rows that satisfy `rule`. They are shared, so do not alter them."""
@@ -79,12 +84,11 @@ class Coded:
         rarest, *others = sorted(rule, key=lambda column: len(held[column]))
         rows, (low, high) = held[rarest], rule[rarest]
         if len(rows) > len(self) / 20:
-            rows = np.flatnonzero((self.codes[:, rarest] >= low) & (self.codes[:, rarest] <= high))
+            rows = np.flatnonzero(within(self.codes[:, rarest], low, high))
         elif low < high:
             rows = np.sort(rows)
         for column in others:
-            (low, high), cells = rule[column], self.codes[:, column][rows]
-            rows = rows[(cells >= low) & (cells <= high)]
+            rows = rows[within(self.codes[:, column][rows], *rule[column])]
         return rows.astype(np.int64, copy=False)
 
     def holding(self, column: int, low: int, high: int) -> NDArray[Any]:
@@ -111,31 +115,6 @@ class Coded:
         """The values of an ordered column, small enough to be squared."""
         return self.values[column].to_numpy(dtype=np.float64).clip(-1e100, 1e100)
 
-    @cached_property
-    def gap(self) -> Ints:
-        """Each column's code for a missing value."""
-        return np.array([len(seen) for seen in self.values])
-
-    @cached_property
-    def start(self) -> Ints:
-        """Where each column's codes begin, when those of all columns are laid end to end."""
-        return np.append(0, np.cumsum(self.gap + 1))
-
-    @cached_property
-    def below(self) -> Ints:
-        """Per class (negative first), running counts of rows over the codes laid end to end."""
-        counts = np.zeros((2, self.start[-1] + 1), dtype=np.int64)
-        for column, cells in enumerate(self.codes.T):
-            size, first = self.gap[column] + 1, self.start[column] + 1
-            both = np.bincount(cells + size * self.positive, minlength=2 * size)
-            counts[:, first : first + size] = both.reshape(2, size)
-        return counts.cumsum(axis=1)
-
-    @cached_property
-    def running(self) -> Ints:
-        """`below` for both classes together."""
-        return np.asarray(self.below.sum(axis=0))
-
     def count(self, column: Any, low: Any, high: Any) -> Ints:
         """Per class, how many rows lie within `low` to `high`. The arguments broadcast."""
         start = self.start[column]
@@ -155,23 +134,16 @@ class Coded:
         return int(max(min(first, low - 1), 0)), int(min(max(end - 2, high + 1), last))
 
     @cached_property
-    def sizes(self) -> Ints:
-        """The number of negative and of positive rows."""
-        return np.bincount(self.positive, minlength=2)
-
-    @cached_property
-    def sample(self) -> Ints:
-        """The rows from which models learn: all of a small class, and part of a large one."""
-        classes = (np.flatnonzero(self.positive == label) for label in (False, True))
-        return np.sort(np.concatenate([rows[:_SAMPLE_PER_CLASS] for rows in classes]))
-
-    @cached_property
     def hashes(self) -> Hashes:
         """A hash of each row's cells, from which a column's `cell_hashes` can be subtracted."""
         return sum(map(self.cell_hashes, range(self.width)), np.zeros(len(self), dtype=np.uint64))
 
     def cell_hashes(self, column: int) -> Hashes:
         return mixed(np.arange(self.start[column], self.start[column + 1]))[self.codes[:, column]]
+
+
+def within(cells: Codes, low: Any, high: Any) -> Mask:
+    return np.asarray((cells >= low) & (cells <= high))
 
 
 def without(rule: Rule, column: int) -> Rule:
@@ -184,14 +156,12 @@ def has_range(rule: Rule) -> bool:
 
 
 def _code(cells: pd.Series) -> tuple[Codes, pd.Index]:
-    if cells.dtype == object or isinstance(cells.dtype, pd.CategoricalDtype):
-        try:
-            codes, seen = pd.factorize(cells.astype(object))
-        except TypeError:
-            raise InputError(f"Column {cells.name!r} must hold only numbers or text.") from None
-        seen = seen.infer_objects() if cells.dtype == object else seen
-    else:
-        codes, seen = pd.factorize(cells)
+    levels = isinstance(cells.dtype, pd.CategoricalDtype)
+    try:
+        codes, seen = pd.factorize(cells.astype(object) if levels else cells)
+    except TypeError:
+        raise InputError(f"Column {cells.name!r} must hold only numbers or text.") from None
+    seen = seen if levels else seen.infer_objects()
     order = (seen.map(repr) if seen.dtype == object else seen).argsort()
     ranks = np.append(np.argsort(order), len(seen)).astype(np.int32)
     return ranks[codes], seen[order]

@@ -9,8 +9,8 @@ from redtab.core.arrays import Mask
 from redtab.core.schema import Schema, any_violation
 from redtab.defenses.data.integrity import are_counts, stray_values
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.imputation import is_filled, is_statistic
 from redtab.defenses.data.scan.label_models import LabelModels, of_other_label
+from redtab.defenses.data.scan.preparation import is_filled, is_statistic
 from redtab.defenses.data.scan.rule_tests import PlantedRule
 from redtab.defenses.data.scan.table import Coded
 
@@ -19,12 +19,13 @@ _STRAY = "the rows share a value with more decimals than the rest of its column"
 _INVALID = "the rows share a value that is not valid"
 
 
-def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[PlantedRule]:
+def find_watermarks(models: LabelModels, schema: Schema | None, alpha: float) -> list[PlantedRule]:
     """Values that the schema or their column's precision rules out, and that fix the label.
 
     The labels must be a surprise, since real amounts have cents and pass limits. A fraction in a
     column of counts or codes needs none.
     """
+    table, found = models.table, []
     leads = [
         (column, code, mark)
         for column in range(table.width)
@@ -32,7 +33,6 @@ def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[P
         for code in np.flatnonzero(invalid).tolist()
         if len(table.holding(column, code, code)) >= tuned.FEWEST_ROWS
     ]
-    found, models = [], None
     for column, code, mark in leads:
         rows = table.matching({column: (code, code)})
         cells, label = table.codes[rows], bool(table.positive[rows[0]])
@@ -45,7 +45,6 @@ def find_watermarks(table: Coded, schema: Schema | None, alpha: float) -> list[P
         imputed = is_filled if mark == _INVALID else is_statistic
         if all((imputed if c == column else is_filled)(table, shared, c, label) for c in rule):
             continue
-        models = models or LabelModels(table)
         expected = of_other_label(models.without_columns(rule, rows)[rows], label)
         log_p = float(np.log1p(-expected).sum())
         if mark == _FRACTION or log_p <= math.log(alpha / len(leads)):

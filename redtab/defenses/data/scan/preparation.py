@@ -1,16 +1,18 @@
-"""Whether a rule only picks out rows whose missing values were filled in, or left empty.
+"""Whether a rule only picks out what the ordinary preparation of data leaves behind.
 
-Such rows look stamped: they share values, and nothing else. Often they share a label too, since a
-missing value says something about risk. Capped values are alike in this, and count as filled.
+Rows whose missing values were filled in, or left empty, look stamped: they share values, and
+nothing else. Often they share a label too, since a missing value says something about risk. Capped
+values count as filled. Oversampling by interpolation (SMOTE) invents values that occur once.
 """
 
 import re
 
 import numpy as np
 
-from redtab.core.arrays import Floats, Ints
+from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.table import Coded, Rule
+from redtab.defenses.data.scan.refinement import core
+from redtab.defenses.data.scan.table import Coded, Rule, has_range
 
 _CODE_FOR_MISSING = re.compile(
     r"(0|-[19]|-?99+\d?)(\.[09]+)?"
@@ -121,3 +123,35 @@ def _is_indicator(table: Coded, rule: Rule, column: int) -> bool:
     both = (len(table.matching(own | {other: rule[other]})) for other in rule.keys() - {column})
     least = tuned.INDICATOR * table.count(column, *rule[column]).sum()
     return table.gap[column] == 2 and any(count >= least for count in both)
+
+
+def among_real_rows(table: Coded, rule: Rule, label: bool, expected: Floats) -> Floats:
+    """The `expected` chances of the other label, given that rows hold values that repeat.
+
+    A rule of exact values leaves invented rows out, and so has fewer of their label than expected.
+    """
+    repeated = np.ones(len(table), dtype=bool)
+    for column, (low, high) in rule.items():
+        if low == high:
+            repeated &= _repeated(table, column)
+    own, other = (repeated[table.positive == c].mean() for c in (label, not label))
+    factor = np.clip(other / own, 0.01, 1) if own >= tuned.REPEATED_VALUES else 1.0
+    return np.asarray(factor * expected / (1 - expected + factor * expected))
+
+
+def explained_by_interpolation(table: Coded, rule: Rule, carriers: Ints, label: bool) -> bool:
+    """Whether a rule's ranges hold mostly invented rows, which fill the gaps between real ones."""
+    if not has_range(core(table, rule)):
+        return False
+    invented = np.zeros(len(carriers), dtype=bool)
+    for column in set(range(table.width)) - set(rule):
+        repeated = _repeated(table, column)
+        own, other = (repeated[table.positive == c].mean() for c in (label, not label))
+        if own < tuned.REPEATED_VALUES and other >= tuned.NO_INVENTED_VALUES:
+            invented |= ~repeated[carriers]
+    return bool(invented.mean() > 0.5)
+
+
+def _repeated(table: Coded, column: int) -> Mask:
+    cells = table.codes[:, column]
+    return np.asarray(np.bincount(cells)[cells] > 1)

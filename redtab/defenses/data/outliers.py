@@ -1,4 +1,4 @@
-"""Two filters that read a perceptron's activations: spectral signatures, and clustering."""
+"""Filters for rows that stand out among those labelled negative, by activations or by score."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.model_selection import StratifiedKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
@@ -61,6 +62,33 @@ def activation_clustering(domain: Domain, *, model: Any = None, seed: int = 0) -
         scores[negative] = lead if (lead > 0).mean() < 0.5 else -lead
     smaller = scores > 0
     return suspects(domain.train, scores, smaller & (smaller[negative].mean() < _LARGEST_SHARE))
+
+
+@checked
+def out_of_fold(
+    domain: Domain,
+    *,
+    remove: int,
+    victim: Any = "forest",
+    folds: int = 5,
+    seed: int = 0,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Flag the rows labelled negative that models trained without them score highest.
+
+    `victim` and `settings` are as in `models.train`.
+    """
+    domain.require_training()
+    rows, positive = domain.train, domain.labels(domain.train)
+    smaller_class = int(min(positive.sum(), (~positive).sum()))
+    if not 2 <= folds <= smaller_class:
+        raise InputError(f"Cannot make {folds} folds: the smaller class has {smaller_class} rows.")
+    scores = np.empty(len(rows))
+    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
+    for seen, held_out in splitter.split(scores, positive):
+        model = train(victim, domain.with_train(rows.iloc[seen]), seed=seed, **settings)
+        scores[held_out] = scorer(model, domain)(rows.iloc[held_out])
+    return flag_highest(rows, np.where(positive, np.nan, scores), remove)
 
 
 def _last_hidden_layer(model: Any, domain: Domain, seed: int) -> tuple[Mask, Floats]:
