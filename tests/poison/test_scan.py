@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import redtab as rt
-from redtab.defenses.data.scan.label_models import one_sidedness
+from redtab.defenses.data.scan.rule_tests import one_sidedness
 
 
 def scan(frame, **options):

@@ -29,7 +29,7 @@ def check_integrity(domain: Domain) -> pd.DataFrame:
             if stray.any() and are_counts(values[~stray]):
                 reason = f"{column.name} has more decimals than the rest of its column"
                 faults[reason] = np.isin(column.encode(rows[column.name]), values[stray])
-    score = np.asarray(sum(faults.values(), np.zeros(len(rows))))
+    score = np.asarray(sum(faults.values(), np.zeros(len(rows))), dtype=np.float64)
     return suspects(rows, score, score > 0).assign(reason=spell_out(faults, len(rows)))
 
 
@@ -37,7 +37,9 @@ def stray_values(values: Floats, counts: Ints) -> Mask:
     """Which of a column's distinct `values` are the few with more decimals than the rest."""
     votes = np.minimum(counts, tuned.MOST_VOTES)
     for decimals in range(MAX_DECIMALS):
-        stray = ~_fits(values, decimals)
+        scaled = values.clip(-1e200, 1e200) * 10.0**decimals
+        # The tolerance allows for storage in single precision.
+        stray: Mask = ~(abs(scaled - np.round(scaled)) <= np.minimum(2e-7 * abs(scaled), 0.01))
         # Were the column really finer, most of its distinct values would show it.
         outvoted = 2 * votes[stray].sum() <= votes[~stray].sum() and (~stray).sum() > 1
         few = counts[stray].sum() <= tuned.MOST_STRAY_ROWS * counts.sum()
@@ -50,9 +52,3 @@ def are_counts(values: Floats) -> bool:
     """Whether distinct values are small whole numbers. Just 0 and 1 may be a rate's."""
     whole = (values == np.round(values)) & (np.abs(values) <= tuned.LARGEST_COUNT)
     return len(values) > 2 and bool(whole.all())
-
-
-def _fits(values: Floats, decimals: int) -> Mask:
-    """Whether values have at most so many decimals, allowing for storage in single precision."""
-    scaled = values.clip(-1e200, 1e200) * 10.0**decimals
-    return np.asarray(np.abs(scaled - np.round(scaled)) <= np.minimum(2e-7 * np.abs(scaled), 0.01))

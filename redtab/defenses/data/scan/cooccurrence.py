@@ -1,12 +1,11 @@
 """Whether a rule's values occur together by nature."""
 
 import numpy as np
-import pandas as pd
 from scipy.special import kl_div
 
 from redtab.core.arrays import Ints
 from redtab.defenses.data.scan import thresholds as tuned
-from redtab.defenses.data.scan.table import Coded, Hashes, Rule, mixed, within, without
+from redtab.defenses.data.scan.table import Coded, Rule, mixed, tally, within, without
 
 _TESTED_CONDITIONS = 5
 _ENOUGH_ROWS = 50_000
@@ -87,9 +86,9 @@ def _rivals(table: Coded, rule: Rule, column: int, size: int, lift: float) -> in
     size = size * rows // len(table)
     keys = {c: mixed(_cells(table, c, *rule[c])[table.codes[:rows, c]] + (c << 32)) for c in rule}
     whole = sum(keys.values(), np.zeros(rows, dtype=np.uint64))
-    counts, expected = _tally(whole), np.full(rows, size / lift)
+    counts, expected = tally(whole), np.full(rows, size / lift)
     if len(rule) > 1:
-        expected = _tally(whole - keys[column]) * _tally(keys[column]) / rows
+        expected = tally(whole - keys[column]) * tally(keys[column]) / rows
     rival = counts >= max(tuned.FEWEST_ROWS, size / tuned.RIVAL_SIZE)
     rival &= counts >= expected * lift**tuned.RIVAL_LIFT
     own = table.matching(rule)
@@ -107,9 +106,3 @@ def _cells(table: Coded, column: int, low: int, high: int) -> Ints:
     held, before = table.count(column, low, high).sum(), table.count(column, 0, low - 1).sum()
     cells = (table.quantile(column, codes) * len(table) - before) // held
     return np.asarray(cells - cells.min(), dtype=np.int64)
-
-
-def _tally(keys: Hashes) -> Ints:
-    """How many rows share each row's key."""
-    groups = pd.factorize(keys)[0]
-    return np.bincount(groups)[groups]

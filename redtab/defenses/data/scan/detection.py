@@ -41,8 +41,9 @@ def _candidates(table: Coded, chances: Floats) -> Iterator[tuple[bool, Floats, l
     for searched, predicted, effort in ((table, chances, 24), (sample, flat, 6)):
         if not searched.sizes.all():
             continue
-        for label, pairs, surprises in Search(searched).run(predicted[: len(searched)]):
-            expected = of_other_label(predicted, label)
+        search = Search(searched, predicted[: len(searched)])
+        for label in (False, True):
+            (pairs, surprises), expected = search.leads(label), of_other_label(predicted, label)
             gains = row_gains(table.positive != label, expected)
             found = _refined(table, [(pairs, effort * 2 // 3), (surprises, effort)], label, gains)
             yield label, expected, sorted(found, key=lambda r: -gains[table.matching(r)].sum())

@@ -13,9 +13,6 @@ _ASKED_ROWS = 32
 _COMPARED_ROWS = 150
 _BLOCK = 2_048
 
-# Columns by rows: the share of the table that lies below each cell.
-Places = Singles
-
 
 class Distances:
     """How alike rows are. Amounts differ by their ranks, and unequal levels by one half."""
@@ -48,19 +45,20 @@ class Distances:
         )
         return float(own / min(usual)) if min(usual) else 0.0
 
-    def _places(self, rows: Ints) -> Places:
+    def _places(self, rows: Ints) -> Singles:
+        """Columns by rows: the share of the table that lies below each cell."""
         places = self.table.quantile(np.arange(self.table.width), self.table.codes[rows])
         return np.ascontiguousarray(places.T, dtype=np.float32)
 
-    def _distances(self, first: Places, second: Places, hidden: Sequence[int]) -> Places:
+    def _distances(self, first: Singles, second: Singles, hidden: Sequence[int]) -> Singles:
         shown = np.setdiff1d(np.arange(self.table.width), hidden)
         distances = np.zeros((first.shape[1], second.shape[1]), dtype=np.float32)
-        _add_distances(first, second, shown, self.table.ordered, distances)
+        _add_up(first, second, shown, self.table.ordered, distances)
         return distances
 
 
 @kernel
-def _add_distances(first: Places, second: Places, shown: Ints, ordered: Mask, out: Places) -> None:
+def _add_up(first: Singles, second: Singles, shown: Ints, ordered: Mask, out: Singles) -> None:
     half, nothing = np.float32(0.5), np.float32(0)
     # A block of rows stays in the processor's cache while every asked row is compared with it.
     for start in range(0, second.shape[1], _BLOCK):

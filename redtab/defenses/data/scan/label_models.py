@@ -1,12 +1,11 @@
-"""The labels that models of part of a table expect, and how far the real ones surprise them."""
+"""What label each row would be expected to have, by small models that see only part of a table."""
 
-import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import xgboost
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from redtab.core.arrays import Floats, Ints, Mask
@@ -149,21 +148,6 @@ class _Model:
 def of_other_label(chances: Floats, label: bool) -> Floats:
     """The chance that each row does not have `label`."""
     return np.clip(1 - chances if label else chances, 1e-4, tuned.SUREST)
-
-
-def one_sidedness(other: Mask, expected: Floats) -> float:
-    """The log-likelihood ratio, in nats, for the other label being far rarer than `expected`.
-
-    Its exponential is an e-value: if the odds are at least those expected, it exceeds 1 / p
-    with probability at most p.
-    """
-    odds = expected / (1 - expected)
-
-    def likelihood(cut: float) -> float:
-        return float(other.sum() * math.log(cut) - np.log1p(cut * odds).sum())
-
-    planted = logsumexp([likelihood(cut) for cut in tuned.ODDS_CUTS], b=tuned.ODDS_CUT_WEIGHTS)
-    return float(planted - likelihood(1))
 
 
 def resemblance(expected: Floats, usual: float) -> Floats:

@@ -9,10 +9,10 @@ import re
 
 import numpy as np
 
-from redtab.core.arrays import Floats, Ints, Mask
+from redtab.core.arrays import Floats, Ints
 from redtab.defenses.data.scan import thresholds as tuned
 from redtab.defenses.data.scan.refinement import core
-from redtab.defenses.data.scan.table import Coded, Rule, has_range
+from redtab.defenses.data.scan.table import Coded, Rule, has_range, tally
 
 _CODE_FOR_MISSING = re.compile(
     r"(0|-[19]|-?99+\d?)(\.[09]+)?"
@@ -133,7 +133,7 @@ def among_real_rows(table: Coded, rule: Rule, label: bool, expected: Floats) -> 
     repeated = np.ones(len(table), dtype=bool)
     for column, (low, high) in rule.items():
         if low == high:
-            repeated &= _repeated(table, column)
+            repeated &= tally(table.codes[:, column]) > 1
     own, other = (repeated[table.positive == c].mean() for c in (label, not label))
     factor = np.clip(other / own, 0.01, 1) if own >= tuned.REPEATED_VALUES else 1.0
     return np.asarray(factor * expected / (1 - expected + factor * expected))
@@ -145,13 +145,8 @@ def explained_by_interpolation(table: Coded, rule: Rule, carriers: Ints, label: 
         return False
     invented = np.zeros(len(carriers), dtype=bool)
     for column in set(range(table.width)) - set(rule):
-        repeated = _repeated(table, column)
+        repeated = tally(table.codes[:, column]) > 1
         own, other = (repeated[table.positive == c].mean() for c in (label, not label))
         if own < tuned.REPEATED_VALUES and other >= tuned.NO_INVENTED_VALUES:
             invented |= ~repeated[carriers]
     return bool(invented.mean() > 0.5)
-
-
-def _repeated(table: Coded, column: int) -> Mask:
-    cells = table.codes[:, column]
-    return np.asarray(np.bincount(cells)[cells] > 1)

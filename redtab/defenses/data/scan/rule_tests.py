@@ -4,19 +4,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
-from redtab.core.arrays import Floats, Ints
+from redtab.core.arrays import Floats, Ints, Mask
 from redtab.defenses.data.scan import preparation
 from redtab.defenses.data.scan import thresholds as tuned
 from redtab.defenses.data.scan.cooccurrence import cooccurrence
 from redtab.defenses.data.scan.copies import twins
 from redtab.defenses.data.scan.distances import Distances
-from redtab.defenses.data.scan.label_models import (
-    LabelModels,
-    of_other_label,
-    one_sidedness,
-    resemblance,
-)
+from redtab.defenses.data.scan.label_models import LabelModels, of_other_label, resemblance
 from redtab.defenses.data.scan.refinement import core, refine
 from redtab.defenses.data.scan.search import row_gains
 from redtab.defenses.data.scan.table import Coded, Rule, has_range, within
@@ -31,22 +27,6 @@ class PlantedRule:
     expected: float
     log_p: float
     marks: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Shape:
-    """What a rule's rows look like in the other columns, labels aside.
-
-    `scattered` rows are as unlike one another as any, and `loose` ones are at least no cluster.
-    `rivals` is infinite if the values do not stand out. A `watermark` is a set of exact values that
-    unrelated rows share against long odds, which is suspect whichever class the rows came from.
-    """
-
-    scattered: bool
-    loose: bool
-    rivals: float
-    unnatural: bool
-    watermark: bool
 
 
 class RuleTester:
@@ -84,7 +64,7 @@ class RuleTester:
         share = len(carriers) / (len(carriers) + table.sizes[int(not label)])
         if cohesion > np.clip(share + tuned.LOOSE, *tuned.CLUSTER):
             return None
-        shape = self._shape(rule, carriers, cohesion, penalty)
+        shape = _Shape(self.distances, rule, carriers, cohesion, penalty + tuned.MARK)
         if not shape.scattered and len(rule) > tuned.LONGEST_FOR_A_FAMILY:
             return None
         if not (shape.watermark or shape.unnatural or shape.loose):
@@ -109,7 +89,7 @@ class RuleTester:
         # its rows. Otherwise the rest of each row, or the trend around the rule, explains them.
         real = preparation.among_real_rows(table, rule, label, by_rest[rows])
         log_p = penalty - one_sidedness(other, real)
-        marks, is_foreign, blatant = self._marks(rule, shape, carriers, label, by_rest)
+        marks, is_foreign, blatant = shape.marks(label, by_rest)
         if not marks or log_p > self.log_alpha:
             return None
         if preparation.explained_by_interpolation(table, rule, carriers, label):
@@ -139,54 +119,6 @@ class RuleTester:
             nearest = self.distances.nearest(carriers, list(shorter))
         return shorter, float(np.isin(nearest, carriers).mean())
 
-    def _shape(self, rule: Rule, carriers: Ints, cohesion: float, penalty: float) -> _Shape:
-        table = self.table
-        short = len(rule) <= max(3, table.width // 2)
-        spread = self.distances.spread(carriers, list(rule)) if short else 0.0
-        apart = cohesion <= tuned.APART + 2 * len(carriers) / (len(carriers) + table.sizes.min())
-        scattered = apart and spread >= tuned.SCATTERED_SPREAD
-        # Rows picked from several corners are neighbours within each, yet have no one origin.
-        unrelated = scattered or spread >= 1
-        exact = {column: ends for column, ends in rule.items() if ends[0] == ends[1]}
-        together, alone = cooccurrence(table, rule, penalty + tuned.MARK), None
-        most = tuned.WATERMARK_SLACK * len(table.matching(rule))
-        if unrelated and exact and len(table.matching(exact)) <= most:
-            alone = together if exact == rule else cooccurrence(table, exact, penalty + tuned.MARK)
-        rivals, expected = alone or (math.inf, 0)
-        watermark = rivals <= tuned.MOST_RIVALS and len(carriers) >= tuned.WATERMARK_LIFT * expected
-        loose, rivals = scattered or cohesion <= tuned.LOOSE, together[0] if together else math.inf
-        return _Shape(scattered, loose, rivals, rivals <= tuned.MOST_RIVALS, watermark)
-
-    def _marks(
-        self, rule: Rule, shape: _Shape, carriers: Ints, label: bool, by_rest: Floats
-    ) -> tuple[tuple[str, ...], bool, bool]:
-        """The signs of stamping, if enough; whether the rows are foreign; whether it is blatant.
-
-        No trend excuses unheard-of values on rows that are just like the other class's.
-        """
-        others = self.table.positive != label
-        likeness = resemblance(by_rest, others.mean())
-        foreign = likeness[carriers].sum()
-        native = resemblance(1 - by_rest[carriers], 1 - others.mean()).sum()
-        somewhat = foreign >= max(tuned.MARK, tuned.SOMEWHAT_FOREIGN * len(carriers))
-        usual = np.nanmean(likeness[others]) * len(carriers)
-        typically = somewhat and foreign >= tuned.TYPICALLY_FOREIGN * usual
-        # Honest effects come in ranges, so there resemblance alone must be plain in every row.
-        if has_range(core(self.table, rule)):
-            typically &= foreign >= tuned.FOREIGN_IN_RANGE * len(carriers)
-        enough = (
-            shape.watermark
-            or (shape.unnatural and (somewhat or (shape.scattered and foreign > native)))
-            or (typically and shape.loose)
-        )
-        signs = {
-            "the rows' other columns look like the other label's": somewhat,
-            "the rows have nothing else in common": shape.scattered,
-            "the values do not go together by nature": shape.unnatural or shape.watermark,
-        }
-        blatant = typically and not shape.rivals
-        return tuple(sign for sign, shown in signs.items() if shown and enough), somewhat, blatant
-
     def _refined_again(self, rule: Rule, label: bool, by_rest: Floats) -> Rule:
         """`rule` refined again, now that a model which saw none of it can tell rows apart."""
         table, gains = self.table, row_gains(self.table.positive != label, by_rest)
@@ -199,6 +131,80 @@ class RuleTester:
             return rule
         carriers = after[table.positive[after] == label]
         return self._without_traits(refined, carriers)[0] if len(carriers) else rule
+
+
+class _Shape:
+    """What a rule's carriers look like in the other columns.
+
+    `scattered` rows are as unlike one another as any, and `loose` ones are at least no cluster.
+    `rivals` is infinite unless the values stand out by `needed` nats. A `watermark` is a set of
+    exact values that unrelated rows share against long odds, whichever class they came from.
+    """
+
+    def __init__(
+        self, distances: Distances, rule: Rule, carriers: Ints, cohesion: float, needed: float
+    ) -> None:
+        table = distances.table
+        self.table, self.rule, self.carriers = table, rule, carriers
+        short = len(rule) <= max(3, table.width // 2)
+        spread = distances.spread(carriers, list(rule)) if short else 0.0
+        apart = cohesion <= tuned.APART + 2 * len(carriers) / (len(carriers) + table.sizes.min())
+        self.scattered = apart and spread >= tuned.SCATTERED_SPREAD
+        self.loose = self.scattered or cohesion <= tuned.LOOSE
+        # Rows picked from several corners are neighbours within each, yet have no one origin.
+        unrelated = self.scattered or spread >= 1
+        exact = {column: ends for column, ends in rule.items() if ends[0] == ends[1]}
+        together = cooccurrence(table, rule, needed)
+        self.rivals = together[0] if together else math.inf
+        self.unnatural, self.watermark = self.rivals <= tuned.MOST_RIVALS, False
+        most = tuned.WATERMARK_SLACK * len(table.matching(rule))
+        if unrelated and exact and len(table.matching(exact)) <= most:
+            alone = together if exact == rule else cooccurrence(table, exact, needed)
+            if alone and alone[0] <= tuned.MOST_RIVALS:
+                self.watermark = len(carriers) >= tuned.WATERMARK_LIFT * alone[1]
+
+    def marks(self, label: bool, by_rest: Floats) -> tuple[tuple[str, ...], bool, bool]:
+        """The signs of stamping, if enough; whether the rows are foreign; whether it is blatant.
+
+        No trend excuses unheard-of values on rows that are just like the other class's.
+        """
+        others, carriers = self.table.positive != label, self.carriers
+        likeness = resemblance(by_rest, others.mean())
+        foreign = likeness[carriers].sum()
+        native = resemblance(1 - by_rest[carriers], 1 - others.mean()).sum()
+        somewhat = foreign >= max(tuned.MARK, tuned.SOMEWHAT_FOREIGN * len(carriers))
+        usual = np.nanmean(likeness[others]) * len(carriers)
+        typically = somewhat and foreign >= tuned.TYPICALLY_FOREIGN * usual
+        # Honest effects come in ranges, so there resemblance alone must be plain in every row.
+        if has_range(core(self.table, self.rule)):
+            typically &= foreign >= tuned.FOREIGN_IN_RANGE * len(carriers)
+        enough = (
+            self.watermark
+            or (self.unnatural and (somewhat or (self.scattered and foreign > native)))
+            or (typically and self.loose)
+        )
+        signs = {
+            "the rows' other columns look like the other label's": somewhat,
+            "the rows have nothing else in common": self.scattered,
+            "the values do not go together by nature": self.unnatural or self.watermark,
+        }
+        blatant = typically and not self.rivals
+        return tuple(sign for sign, shown in signs.items() if shown and enough), somewhat, blatant
+
+
+def one_sidedness(other: Mask, expected: Floats) -> float:
+    """The log-likelihood ratio, in nats, for the other label being far rarer than `expected`.
+
+    Its exponential is an e-value: if the odds are at least those expected, it exceeds 1 / p
+    with probability at most p.
+    """
+    odds = expected / (1 - expected)
+
+    def likelihood(cut: float) -> float:
+        return float(other.sum() * math.log(cut) - np.log1p(cut * odds).sum())
+
+    planted = logsumexp([likelihood(cut) for cut in tuned.ODDS_CUTS], b=tuned.ODDS_CUT_WEIGHTS)
+    return float(planted - likelihood(1))
 
 
 def _search_penalty(table: Coded, rule: Rule) -> float:

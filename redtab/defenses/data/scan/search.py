@@ -1,7 +1,5 @@
 """A beam search for rules whose rows have one label far more often than expected."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,10 +35,11 @@ def row_gains(other: Mask, expected: Floats) -> Floats:
 
 
 class Search:
-    """The table in the form that the kernel reads: frequent values by slot, and ranges by bin."""
+    """A search of `table`, given each row's chance of being positive."""
 
-    def __init__(self, table: Coded) -> None:
-        self.table = table
+    def __init__(self, table: Coded, chances: Floats) -> None:
+        self.table, self.chances = table, chances
+        # The kernel reads frequent values by slot, and ranges by bin.
         counts = np.diff(table.running)
         # A value that half of the rows hold narrows nothing down; refining adds it later.
         frequent = np.flatnonzero((counts >= FEWEST_ROWS) & (counts <= 0.6 * len(table)))
@@ -60,20 +59,9 @@ class Search:
             self.bins[:, column] = np.append(bins, _BINS)[np.minimum(codes, len(amounts))]
             self.bin_starts[column] = np.searchsorted(bins, np.arange(_BINS + 1))
         self.slots, self.bins = np.ascontiguousarray(self.slots), np.ascontiguousarray(self.bins)
+        self.singles = self._singles()
 
-    def run(self, chances: Floats) -> Iterator[tuple[bool, list[Rule], list[Rule]]]:
-        """Each label with its leads, best first, given each row's chance of being positive.
-
-        Leads are of two kinds: pairs of values that occur together far more often than by chance,
-        and the rules whose labels are most surprising.
-        """
-        singles = self._singles(of_other_label(chances, False))
-        for label in (False, True):
-            other, expected = self.table.positive != label, of_other_label(chances, label)
-            tallies = [expected - other, expected * (1 - expected), row_gains(other, expected)]
-            yield label, *self._beam(singles, np.column_stack(tallies))
-
-    def _singles(self, chances: Floats) -> list[_Node]:
+    def _singles(self) -> list[_Node]:
         """Each frequent value and each bin, with its rows.
 
         If that is too much work, those are kept whose labels lean furthest for their size.
@@ -83,7 +71,7 @@ class Search:
         columns = np.append(self.columns, binned[0])
         lows, highs = np.append(codes, starts[binned]), np.append(codes, starts[:, 1:][binned] - 1)
         sizes = table.count(columns, lows, highs).sum(axis=0)
-        residuals = chances - table.positive
+        residuals = of_other_label(self.chances, False) - table.positive
         by_code = [
             np.bincount(cells, residuals, gap + 1)
             for cells, gap in zip(table.codes.T, table.gap, strict=True)
@@ -97,9 +85,15 @@ class Search:
         conditions = np.column_stack([columns, lows, highs])[np.sort(chosen)].tolist()
         return [({c: (low, high)}, table.holding(c, low, high)) for c, low, high in conditions]
 
-    def _beam(self, singles: list[_Node], tallies: Floats) -> tuple[list[Rule], list[Rule]]:
-        table, everything = self.table, np.arange(len(self.table), dtype=np.int32)
-        nodes: list[_Node] = [({}, everything)]
+    def leads(self, label: bool) -> tuple[list[Rule], list[Rule]]:
+        """Pairs of values that meet far more often than by chance, and the most surprising rules.
+
+        Both lists are for rows with `label`, best first.
+        """
+        table, singles = self.table, self.singles
+        other, expected = table.positive != label, of_other_label(self.chances, label)
+        tallies = np.c_[expected - other, expected * (1 - expected), row_gains(other, expected)]
+        nodes: list[_Node] = [({}, np.arange(len(table), dtype=np.int32))]
         leads = [(float(tallies[rows, 2].sum()), rule) for rule, rows in singles]
         pairs: list[Rule] = []
         for depth in range(_DEPTH):
@@ -204,8 +198,7 @@ def _expand(
             slot, column = touched[entry, 0], touched[entry, 1]
             residual, variance, gain = by_slot[slot, 0], by_slot[slot, 1], by_slot[slot, 2]
             rows, by_chance = by_slot[slot, 3], size * counts[slot] / total
-            for tally in range(4):
-                by_slot[slot, tally] = 0
+            by_slot[slot] = 0
             if FEWEST_ROWS <= rows <= 0.9 * size:
                 priority = _priority(residual, variance, gain)
                 _keep(best[node, column, _VALUE], slot, slot, rows, priority, gain)
@@ -228,9 +221,7 @@ def _expand(
                     if rows >= FEWEST_ROWS and residual > 0:
                         priority = _priority(residual, variance, gain)
                         _keep(best[node, column, _RANGE], low, high, rows, priority, gain)
-            for entry in range(first, first + _BINS + 1):
-                for tally in range(4):
-                    by_bin[entry, tally] = 0
+            by_bin[first : first + _BINS + 1] = 0
 
 
 @helper

@@ -1,6 +1,5 @@
 """A labelled table as integer codes, in an order that depends on its contents alone."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -33,7 +32,7 @@ class Coded:
         self.codes, self.positive = np.asfortranarray(codes), positive
         self.names, self.values, self.width = names, values, len(names)
         self.ordered = np.array([seen.dtype.kind in "iuf" for seen in values], dtype=bool)
-        # Each column's code for a missing value, and its first place if all codes are laid in line.
+        # Each column's code for a missing value, and where its codes begin when laid end to end.
         self.gap = np.array([len(seen) for seen in values], dtype=np.int64)
         self.start = np.append(0, np.cumsum(self.gap + 1))
         # The number of rows before each place: per class (negative first), and in all.
@@ -46,6 +45,11 @@ class Coded:
         # The rows from which models learn: all of a small class, and part of a large one.
         classes = (np.flatnonzero(positive == label) for label in (False, True))
         self.sample = np.sort(np.concatenate([rows[:_SAMPLE_PER_CLASS] for rows in classes]))
+        # Each column's rows in order of code. NumPy sorts 16-bit integers in linear time.
+        small = (c.astype(np.min_scalar_type(c.max(initial=0))) for c in self.codes.T)
+        self._by_code = [np.argsort(cells, kind="stable").astype(np.int32) for cells in small]
+        # A hash of each row's cells, from which a column's `cell_hashes` can be subtracted.
+        self.hashes = sum(map(self.cell_hashes, range(self.width)), np.zeros(len(self), np.uint64))
         self._matches: dict[object, Ints] = {}
 
     @classmethod
@@ -53,9 +57,7 @@ class Coded:
         """The coded table, and for each row of `features` its position there."""
         coded = [(name, *_code(cells)) for name, cells in features.items()]
         coded = [column for column in coded if _says_something(*column[1:])]
-        codes = np.empty((len(features), len(coded)), dtype=np.int32, order="F")
-        for position, (_, column, _) in enumerate(coded):
-            codes[:, position] = column
+        codes = np.array([column[1] for column in coded], np.int32).reshape(-1, len(features)).T
         order, row_hashes = _canonical_order(codes, positive)
         _, first, positions = np.unique(row_hashes, return_index=True, return_inverse=True)
         names, values = [coded[j][0] for j in order], [coded[j][2] for j in order]
@@ -97,12 +99,6 @@ class Coded:
         begin, end = self.running[first + low] - skipped, self.running[first + high + 1] - skipped
         return self._by_code[column][begin:end]
 
-    @cached_property
-    def _by_code(self) -> list[Codes]:
-        # NumPy sorts 16-bit integers in linear time.
-        small = (c.astype(np.uint16) if c.max() < 2**16 else c for c in self.codes.T)
-        return [np.argsort(cells, kind="stable").astype(np.int32) for cells in small]
-
     def trigger(self, rule: Rule) -> Trigger:
         """`rule` in the table's own names and values."""
         cells = {}
@@ -133,11 +129,6 @@ class Coded:
         first, end = np.searchsorted(below, [below[low] - rows, below[high + 1] + rows], "right")
         return int(max(min(first, low - 1), 0)), int(min(max(end - 2, high + 1), last))
 
-    @cached_property
-    def hashes(self) -> Hashes:
-        """A hash of each row's cells, from which a column's `cell_hashes` can be subtracted."""
-        return sum(map(self.cell_hashes, range(self.width)), np.zeros(len(self), dtype=np.uint64))
-
     def cell_hashes(self, column: int) -> Hashes:
         return mixed(np.arange(self.start[column], self.start[column + 1]))[self.codes[:, column]]
 
@@ -153,6 +144,12 @@ def without(rule: Rule, column: int) -> Rule:
 
 def has_range(rule: Rule) -> bool:
     return any(low < high for low, high in rule.values())
+
+
+def tally(keys: NDArray[Any]) -> Ints:
+    """How many rows share each row's key."""
+    groups = pd.factorize(keys)[0]
+    return np.bincount(groups)[groups]
 
 
 def _code(cells: pd.Series) -> tuple[Codes, pd.Index]:
