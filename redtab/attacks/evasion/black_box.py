@@ -1,6 +1,6 @@
 """The black-box search, through a model's answers alone. All rows advance in shared batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -14,8 +14,6 @@ from redtab.core.threads import one_blas_thread
 from redtab.solver import compiled
 
 Strategy = Literal["auto", "ice", "random"]
-# For rows and their records: how far each is from flipping (NaN if refused), and whether it flips.
-Ask = Callable[[Ints, Floats], tuple[Floats, Mask]]
 _ROUNDS = 100
 _FEWEST_PER_ROUND = 3
 _CELLS_PER_BATCH = 200_000
@@ -31,10 +29,8 @@ class BlackBox:
     towards flipping. Its `stride`, the share of cost that it tries to save, grows with success.
     """
 
-    def __init__(
-        self, progress: Progress, ask: Ask, rows: Ints, queries: int, scores: bool, seed: int
-    ) -> None:
-        self.progress, self.space, self.ask, self.rows = progress, progress.space, ask, rows
+    def __init__(self, progress: Progress, rows: Ints, queries: int, scores: bool, seed: int):
+        self.progress, self.space, self.rows = progress, progress.space, rows
         self.queries, self.scores = queries, scores
         self.rng = np.random.default_rng(seed)
         self.draw = Proposals(self.space, self.rng)
@@ -81,9 +77,8 @@ class BlackBox:
         asked = asked[progress.queries[rows[asked]] + turn < queries]
         distance, flips = np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
         if len(asked):
-            distance[asked], flips[asked] = self.ask(rows[asked], records[asked])
+            distance[asked], flips[asked] = progress.ask(rows[asked], points[asked], records[asked])
             np.add.at(progress.queries, rows[asked], 1)
-            progress.offer(rows[flips], space.completed(points[flips], records[flips]))
         if self.process:
             known = ~np.isnan(distance)
             shifts = self.draw.shifts(rows[known], points[known])
@@ -102,7 +97,7 @@ class BlackBox:
             points[climbs] = draw.redraw(rows[climbs], self.current[rows[climbs]], progress.budget)
         costs = self.space.cost(rows, points)
         wanted = costs <= before[rows] * (1 + ROUNDING)
-        for known in (self.current[rows], progress.point[rows, : self.space.chosen]):
+        for known in (self.current[rows], progress.point[rows]):
             wanted &= ~same(points, known).all(axis=1)
         distance, flips = self._try(rows, points, wanted, self.queries)
         each = np.unique(rows)
@@ -137,8 +132,7 @@ class BlackBox:
         draw, rng, count, cost = self.draw, self.rng, len(rows), self.progress.cost[rows]
         cube = self.space.norm == "linf"
         anneals = np.isfinite(self.distance[rows]) & draw.chance(0.9 if cube else 0.5, count)
-        best = self.progress.point[rows, : self.space.chosen]
-        base = np.where(anneals[:, None], self.current[rows], best)
+        base = np.where(anneals[:, None], self.current[rows], self.progress.point[rows])
         saving = np.where(anneals, 0.05, self.stride[rows] * rng.random(count))
         if not self.scores:
             saving *= draw.chance(0.5, count)

@@ -1,6 +1,6 @@
 """Boxes of raw values: the subproblems of the white-box search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from redtab.attacks.evasion.space import Space
-from redtab.core.arrays import Floats, Ints, Mask
+from redtab.core.arrays import Floats, Ints, Mask, same
 from redtab.core.errors import NotApplicable
 from redtab.solver import compiled
 
@@ -38,6 +38,17 @@ class Boxes:
         blank = np.where(space.may_blank, [2 ** len(blanks) - 1 for blanks in space.blanks], 0)
         rows, stay = np.arange(len(space)), np.ones(space.own.shape, dtype=bool)
         return cls(rows, space.low.copy(), space.high.copy(), stay, blank, np.zeros(len(space)))
+
+    @classmethod
+    def around(cls, space: Space, rows: Ints, points: Floats) -> Self:
+        """For each point, a box of it alone, in which the derived columns are still free."""
+        boxes = cls.whole(space)[rows]
+        for v, values in enumerate(points.T[: space.chosen]):
+            stays = boxes.stay[:, v] = same(values, space.own[rows, v])
+            boxes.blank[:, v] = space.blank_bits(v, values) * ~stays
+            moves = ~stays & (boxes.blank[:, v] == 0)
+            boxes.low[:, v], boxes.high[:, v] = np.where(moves, values, [[np.inf], [-np.inf]])
+        return boxes
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -78,3 +89,57 @@ class Boxes:
         # A call that is out of time at once gets compiling done before any row's time starts.
         solve(0, np.array([np.inf]), 0.0, allocate())
         compiled.run_jobs(len(starts) - 1, lambda clock: partial(solve_row, clock, allocate()))
+
+    def cut_at_face(
+        self, space: Space, variables: Iterable[int], low: Floats, high: Floats
+    ) -> Self | None:
+        """One box, cut along one face of the region `low` to `high`, or None if none crosses it."""
+        for v in variables:
+            if halves := self._one_option_apart(space, v):
+                return halves
+            if self.low[0, v] < low[v] <= self.high[0, v]:
+                return self._cut(space, v, float(space.grids[v].before(low[v])))
+            if self.low[0, v] <= high[v] < self.high[0, v]:
+                return self._cut(space, v, float(high[v]))
+        return None
+
+    def halved(self, space: Space, variables: Iterable[int]) -> Self | None:
+        """One box, halved along the widest of `variables`, or None if they all hold one value."""
+        widths = {}
+        for v in (v for v in variables if v < space.chosen):
+            if halves := self._one_option_apart(space, v):
+                return halves
+            if self.low[0, v] < self.high[0, v]:
+                widths[v] = (self.high[0, v] - self.low[0, v]) / space.unit[v] * space.weight[v]
+        if not widths:
+            return None
+        v = max(widths, key=lambda variable: widths[variable])
+        if space.norm == "l0" and self.stay[0, v]:
+            own = space.own[self.row[0]]
+            return self.cut_at_face(space, [v], own, own)
+        middle = space.grids[v].nearest(self.low[0, v] / 2 + self.high[0, v] / 2)
+        return self._cut(space, v, float(min(middle, space.grids[v].before(self.high[0, v]))))
+
+    def _one_option_apart(self, space: Space, v: int) -> Self | None:
+        """A blank, or else an old value that is not among the new ones, apart from the rest."""
+        bits, stays = int(self.blank[0, v]), self.stay[0, v]
+        moves = self.low[0, v] <= self.high[0, v]
+        own, first = space.own[self.row[0], v], bits & -bits
+        ordinary = space.is_amount[self.row[0], v] or not space.numeric[v]
+        among = ordinary and self.low[0, v] <= own <= self.high[0, v]
+        if bits and (bits != first or stays or moves):
+            halves = self[[0, 0]]
+            halves.stay[0, v], halves.blank[:, v] = False, (first, bits - first)
+        elif stays and moves and not (among and space.grids[v].nearest(own) == own):
+            halves = self[[0, 0]]
+            halves.stay[1, v] = False
+        else:
+            return None
+        halves.low[0, v], halves.high[0, v] = np.inf, -np.inf
+        return halves
+
+    def _cut(self, space: Space, v: int, last: float) -> Self:
+        halves = self[[0, 0]]
+        halves.high[0, v], halves.low[1, v] = last, space.grids[v].after(last)
+        halves.stay[int(space.own[self.row[0], v] <= last), v] = False
+        return halves

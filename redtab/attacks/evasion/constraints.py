@@ -50,8 +50,6 @@ class Constraints:
     def tighten(self, boxes: Boxes, ceilings: Floats) -> Mask:
         """Shrink `boxes` in place, and say which may hold a valid record within their ceiling."""
         space = self.space
-        if not self.members:
-            return np.ones(len(boxes), dtype=bool)
         involved = sorted(v for v in set().union(*self.members) if v < space.chosen)
         for v in involved:
             boxes.blank[:, v] *= space.weight[v] <= ceilings * (1 + 1e-9)
@@ -101,7 +99,7 @@ class Constraints:
             low, high, blank, stay = map(np.array, zip(*flags, strict=True))
             exempt = blank.all(axis=0) | (excused[boxes.row] & stay.all(axis=0))
             found.append(((low.sum(axis=0) > 1) | (high.sum(axis=0) < 1)) & ~exempt)
-        return np.column_stack(found)
+        return np.array(found, dtype=bool).reshape(len(found), len(boxes)).T
 
     def _flag(self, boxes: Boxes, name: str) -> _Range:
         low, high, blank, stay = self._range(boxes, name)

@@ -38,17 +38,16 @@ def change_at_random(
     ):
         raise InputError("The `budget` must be a number above 0, or one number for each row.")
     space, budgets = Space(domain, rows, cost, scale), np.full(len(rows), budgets, dtype=float)
-    points, done = space.own.copy(), np.zeros(len(space), dtype=bool)
+    points, done = space.own[:, : space.chosen].copy(), np.zeros(len(space), dtype=bool)
     if space.chosen and len(space):
         proposals = Proposals(space, np.random.default_rng(seed))
         for _ in range(_TRIES):
             if not len(waiting := np.flatnonzero(~done & (budgets > 0))):
                 break
             drawn = proposals.spend(waiting, budgets[waiting, None])
-            records, costs = space.records(waiting, drawn), space.cost(waiting, drawn)
+            points[waiting], costs = drawn, space.cost(waiting, drawn)
             affordable = (costs > 0) & (costs <= budgets[waiting] * (1 + 1e-9))
-            done[waiting] = space.valid(waiting, records) & affordable
-            points[waiting] = space.completed(drawn, records)
+            done[waiting] = space.valid(waiting, space.records(waiting, drawn)) & affordable
     return space.examples(done, points)
 
 

@@ -1,23 +1,27 @@
-"""How a model's score moves with one column."""
+"""How a model's score moves with its columns: ICE curves, and the grid search that they guide."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from redtab.attacks.evasion.probing import even_grid
 from redtab.attacks.evasion.space import batches
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, ScoreFunction, with_cells
-from redtab.core.errors import NotApplicable, require_known
+from redtab.core.column import Column
+from redtab.core.errors import InputError, NotApplicable, require_known
+from redtab.core.schema import Schema
 from redtab.models.oracle import Oracle
 from redtab.models.scoring import Scorer, scorer
 from redtab.models.white_box import open_model
 from redtab.solver.curves import leaf_sums
 from redtab.solver.ensemble import Ensemble
 
+MAX_COMBINATIONS = 10_000_000
 _CELLS_PER_CALL = 4_000_000
 _WORTH_READING_THE_TREES = 20_000
 _CHECKED_SCORES = 200
@@ -39,16 +43,16 @@ def ice(
     jobs on a tree model are computed from its trees, and spot-checked against its own scores.
     """
     require_known("column", [column], rows.columns)
-    values = even_grid(rows[column], points).tolist() if grid is None else list(grid)
+    if grid is None:
+        grid = even_grids(rows[[column]], points=points)[column].tolist()
+    values = list(grid)
     template = rows[column].iloc[np.zeros(len(values) if len(rows) else 0, dtype=int)]
     written = np.array(values[: len(template)], dtype=object)
     cells = with_cells(template, np.ones(len(template), dtype=bool), written)
-    scores = None
-    if not isinstance(model, Oracle):
-        model = scorer(model, rows)
-        if len(rows) * len(values) >= _WORTH_READING_THE_TREES:
-            with suppress(NotApplicable):
-                scores = _walk_the_trees(model, rows, cells)
+    model, scores = _scoring(model, rows), None
+    if isinstance(model, Scorer) and len(rows) * len(values) >= _WORTH_READING_THE_TREES:
+        with suppress(NotApplicable):
+            scores = _walk_the_trees(model, rows, cells)
     if scores is None:
         pairs = np.arange(len(rows) * len(values))
         scores = _ask_the_model(model, rows, cells, pairs).reshape(len(rows), len(values))
@@ -68,6 +72,88 @@ def partial_dependence(
 ) -> pd.Series:
     """The mean of the `ice` curves at each value of the grid (Friedman, 2001)."""
     return ice(model, rows, column, grid, points=points).mean().rename("score")
+
+
+@checked
+def even_grids(
+    rows: pd.DataFrame, *, points: int = 20, schema: Schema | None = None
+) -> dict[str, np.ndarray]:
+    """For each column, `points` even steps over its range in `rows`, or its levels.
+
+    With a `schema`, the steps are moved to the nearest valid values.
+    """
+    if points < 1:
+        raise InputError(f"A grid needs 1 point or more, not {points}.")
+    grids = {}
+    for name in rows.columns:
+        if rows[name].isna().all():
+            raise InputError(f"Column {name!r} has no values to span. Give a grid.")
+        seen = Column.infer(rows[name])
+        column = seen if schema is None else schema[name]
+        if seen.numeric:
+            steps = np.unique(column.snap(np.linspace(seen.low, seen.high, points)))
+            whole = column.kind == "integer" and np.abs(steps).max() < 2**63
+            grids[name] = steps.astype(np.int64) if whole else steps
+        else:
+            grids[name] = np.array(seen.levels, dtype=object)
+    return grids
+
+
+@checked
+def rows_by_decile(model: Any, rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with the lowest score, the highest, and the score at each decile between."""
+    if not len(rows):
+        raise InputError("There are no rows to rank.")
+    order = np.argsort(_scoring(model, rows)(rows), kind="stable")
+    ranks = np.minimum(np.arange(11) * len(rows) // 10, len(rows) - 1)
+    return rows.take(order[np.unique(ranks)])
+
+
+@checked
+def swings(curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Rows by columns: how far each ICE curve moves the score. Search where it is furthest."""
+    return pd.DataFrame({name: ice.max(axis=1) - ice.min(axis=1) for name, ice in curves.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Every combination that was tried on one row, as `rows` and their `scores`."""
+
+    rows: pd.DataFrame
+    scores: np.ndarray
+
+    def extremes(self, count: int = 3) -> pd.DataFrame:
+        """The `count` lowest and the `count` highest rows, with a `score` column."""
+        count = min(count, len(self.scores))
+        low, high = np.partition(self.scores, [count - 1, -count])[[count - 1, -count]]
+        outer = np.flatnonzero((self.scores <= low) | (self.scores >= high))
+        order = outer[np.argsort(self.scores[outer], kind="stable")]
+        ends = np.concatenate([order[:count], order[count:][-count:]])
+        return self.rows.iloc[ends].assign(score=self.scores[ends])
+
+
+@checked
+def grid_search(model: Any, row: pd.DataFrame, grids: Mapping[str, Collection[Any]]) -> Sweep:
+    """Score one row under every combination of the values in `grids`."""
+    require_known("column", grids, row.columns)
+    if len(row) != 1:
+        raise InputError(f"The search starts from one row, not {len(row):,}.")
+    total = math.prod(len(grid) for grid in grids.values())
+    if not 0 < total <= MAX_COMBINATIONS:
+        raise InputError(f"The grids make {total:,} rows; give 1 to {MAX_COMBINATIONS:,}.")
+    columns = {name: row[name].array.repeat(total) for name in row.columns if name not in grids}
+    run = total
+    for name, grid in grids.items():
+        run //= len(grid)
+        values = with_cells(row[name].repeat(len(grid)), np.ones(len(grid), bool), list(grid))
+        positions = np.tile(np.arange(len(grid)).repeat(run), total // (run * len(grid)))
+        columns[name] = values.array.take(positions)
+    rows = pd.DataFrame({name: columns[name] for name in row.columns}, copy=False)
+    return Sweep(rows, _scoring(model, row)(rows))
+
+
+def _scoring(model: Any, rows: pd.DataFrame) -> Oracle | Scorer:
+    return model if isinstance(model, Oracle) else scorer(model, rows)
 
 
 def _probes(rows: pd.DataFrame, cells: pd.Series, pairs: Ints) -> pd.DataFrame:

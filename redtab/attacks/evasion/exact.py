@@ -5,53 +5,41 @@ lower bound. If that point is a valid record and flips the model, the box is sol
 box is divided so as to cut the point off.
 """
 
-from collections.abc import Callable
-from typing import Any, Protocol
-
 import numpy as np
 
-from redtab.attacks.evasion import splitting
+from redtab.attacks.evasion.black_box import BlackBox
 from redtab.attacks.evasion.boxes import Boxes
 from redtab.attacks.evasion.constraints import Constraints
+from redtab.attacks.evasion.in_linear import LinearSolver
+from redtab.attacks.evasion.in_trees import TreeSolver
+from redtab.attacks.evasion.probes import Probes
 from redtab.attacks.evasion.progress import Progress
 from redtab.attacks.evasion.space import batches
-from redtab.core.arrays import Floats, Ints, Mask, same
+from redtab.core.arrays import Floats, same
+from redtab.models.scoring import Scorer
+from redtab.models.white_box import WhiteBox
 from redtab.solver import compiled
+from redtab.solver.ensemble import Linear
 
-_Flips = Callable[[Ints, Floats], Mask]
+# A solver takes up to `batch` boxes, and counts down their rows' seconds. It returns each box's
+# best point, whether there is one, and a lower bound. Costs within its `tolerance` count as equal.
+Solver = LinearSolver | TreeSolver
 _BOXES_PER_ROUND = 16
 _MAX_WAITING_CELLS = 5_000_000
+_RESCUE_QUERIES = 80
 
 
-class Solver(Protocol):
-    """Costs within a share `tolerance` count as equal. `stepwise` models have flat regions.
-
-    `solve` takes up to `batch` boxes, and counts down their rows' `seconds`. It returns each box's
-    best point, whether there is one, and a lower bound on the cost.
-    """
-
-    tolerance: float
-    stepwise: bool
-    batch: int
-
-    def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> tuple[Any, ...]: ...
-    def regions(self, rows: Ints, points: Floats) -> tuple[Floats, Floats]: ...
-
-
-def search_exactly(
-    solver: Solver,
-    constraints: Constraints,
-    waiting: Boxes,
-    progress: Progress,
-    flips: _Flips,
-    rescue: Callable[[Ints], None],
-) -> None:
-    """Work through the boxes, cheapest first, and record the results in `progress`.
-
-    `flips` asks the real model about valid records. `rescue` is called once with the rows whose
-    first answer failed, so that a quick search can give them some valid record.
-    """
-    space, floor, first = constraints.space, np.full(len(progress.cost), np.inf), True
+def search_exactly(model: Scorer, opened: WhiteBox, progress: Progress, seed: int) -> None:
+    """Work through the boxes, cheapest first, and record the results in `progress`."""
+    space, floor, first = progress.space, np.full(len(progress.cost), np.inf), True
+    constraints, waiting = Constraints(space), Boxes.whole(space)
+    constraints.broken(waiting)  # This narrows the derived columns, and so their probes.
+    probes = Probes(model, opened, space, waiting.low, waiting.high)
+    solver: Solver
+    if isinstance(opened.learner, Linear):
+        solver = LinearSolver(opened.learner, probes, progress.threshold, progress.flagged)
+    else:
+        solver = TreeSolver(opened.learner, probes, progress.threshold, np.asarray(progress.scores))
     while len(waiting):
         waiting = waiting[np.lexsort((waiting.bound, waiting.row))]
         rank = np.arange(len(waiting)) - np.searchsorted(waiting.row, waiting.row)
@@ -72,28 +60,22 @@ def search_exactly(
             started += compiled.now() - paused
             points, found, bounds = map(np.concatenate, zip(*solved, strict=True))
             boxes.bound = np.maximum(boxes.bound, bounds)
-            failed = found.copy()
-            failed[found] = ~_offer(progress, boxes.row[found], points[found], flips)
+            records, failed = space.records(boxes.row[found], points[found]), found.copy()
+            valid = space.valid(boxes.row[found], records)
+            asked = np.flatnonzero(found)[valid]
+            failed[asked] = ~progress.ask(boxes.row[asked], points[asked], records[valid])[1]
             np.minimum.at(floor, boxes.row[~failed], boxes.bound[~failed])
             if failed.any():
                 parts = _divide(solver, constraints, boxes[failed], points[failed], floor)
                 waiting = Boxes.join([waiting, *parts])
                 if first:
-                    rescue(np.unique(boxes.row[failed]))
+                    # A quick search gives these rows some valid record, and so a ceiling.
+                    rows = np.unique(boxes.row[failed])
+                    BlackBox(progress, rows, _RESCUE_QUERIES, True, seed).run("auto")
         progress.seconds[busy] -= (compiled.now() - started) / max(1, len(busy))
         first = False
     optimal = floor >= progress.cost * (1 - solver.tolerance)
     progress.bound = np.where(optimal, progress.cost, floor)
-
-
-def _offer(progress: Progress, rows: Ints, points: Floats, flips: _Flips) -> Mask:
-    """Keep the points that are valid and flip the model, and say which they are."""
-    space = progress.space
-    records = space.records(rows, points)
-    works = space.valid(rows, records)
-    works[works] = flips(rows[works], records[works])
-    progress.offer(rows[works], space.completed(points, records)[works])
-    return works
 
 
 def _divide(
@@ -101,38 +83,28 @@ def _divide(
 ) -> list[Boxes]:
     """The parts of each box. One that cannot be divided or ruled out lowers its row's `floor`."""
     space, parts = constraints.space, []
-    actual = space.completed(points, space.records(boxes.row, points))
-    low, high = solver.regions(boxes.row, points)
-    own = space.own[boxes.row]
-    kept = same(actual, own)
-    broken = np.zeros((len(boxes), 0), dtype=bool)
-    if constraints.members:
-        singles = Boxes.whole(space)[boxes.row]
-        chosen = slice(space.chosen)
-        for v in range(space.chosen):
-            singles.blank[:, v] = space.blank_bits(v, actual[:, v]) * ~kept[:, v]
-        moves = ~kept & (singles.blank == 0)
-        singles.low[:, chosen] = np.where(moves, actual, np.inf)[:, chosen]
-        singles.high[:, chosen] = np.where(moves, actual, -np.inf)[:, chosen]
-        singles.stay[:, chosen] = kept[:, chosen]
-        broken = constraints.broken(singles)
-        # The solver may have counted on a derived value that the inputs do not give.
-        within = ((low <= actual) & (actual <= high)) | (np.isnan(actual) & np.isnan(points))
-        broken[:, : len(constraints.derived)] |= ~within[:, space.chosen :]
+    records, own = space.records(boxes.row, points), space.own[boxes.row]
+    actual = np.hstack([points[:, : space.chosen], records[:, space.positions[space.chosen :]]])
+    trees = solver if isinstance(solver, TreeSolver) else None
+    low, high = trees.regions(boxes.row, points) if trees else (points, points)
+    broken = constraints.broken(Boxes.around(space, boxes.row, actual))
+    # The solver may have counted on a derived value that the inputs do not give.
+    within = ((low <= actual) & (actual <= high)) | (np.isnan(actual) & np.isnan(points))
+    broken[:, : len(constraints.derived)] |= ~within[:, space.chosen :]
     for number in range(len(boxes)):
         box, region = boxes[[number]], (low[number], high[number])
         moved = np.flatnonzero(~same(points[number], own[number])).tolist()
         suspects = set().union(*(constraints.members[c] for c in np.flatnonzero(broken[number])))
         halves = None
-        if suspects and solver.stepwise:
+        if suspects and trees:
             faces = [v for v in reversed(moved) if v in suspects]
-            halves = splitting.around_region(space, box, faces, *region)
-        halves = halves or splitting.in_half(space, box, sorted(suspects))
+            halves = box.cut_at_face(space, faces, *region)
+        halves = halves or box.halved(space, sorted(suspects))
         if not halves and not suspects:
             everything = [*moved, *range(len(space.columns))]
-            halves = splitting.around_region(space, box, everything, *region)
+            halves = box.cut_at_face(space, everything, *region)
         if halves:
             parts.append(halves)
-        elif suspects or not space.valid(box.row, space.records(box.row, points[[number]]))[0]:
+        elif suspects or not space.valid(box.row, records[[number]])[0]:
             floor[box.row] = np.minimum(floor[box.row], box.bound)
     return parts

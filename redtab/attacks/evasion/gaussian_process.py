@@ -19,15 +19,15 @@ class GaussianProcess:
 
     def remember(self, rows: Ints, shifts: Floats, distances: Floats) -> None:
         table = np.column_stack([shifts, distances])
-        for row, part in _by_row(rows):
+        for row in np.unique(rows):
             earlier = self._answers.get(row, table[:0])
-            self._answers[row] = np.concatenate([earlier, table[part]])[-_REMEMBERED:]
+            self._answers[row] = np.concatenate([earlier, table[rows == row]])[-_REMEMBERED:]
 
     def lower_confidence_bound(self, rows: Ints, shifts: Floats, radii: Floats) -> Floats:
         """An optimistic guess at each proposal's distance from flipping, in standard deviations."""
         guesses = np.zeros(len(rows))
-        for row, part in _by_row(rows):
-            answers = self._answers.get(row)
+        for row in np.unique(rows):
+            answers, part = self._answers.get(row), np.flatnonzero(rows == row)
             if answers is None or not answers[:, -1].std() > 0:
                 continue
             known, new = (
@@ -43,8 +43,3 @@ class GaussianProcess:
             doubt = np.sqrt(np.maximum(0, 1 - (solved[:, 1:] ** 2).sum(axis=0)))
             guesses[part] = solved[:, 0] @ solved[:, 1:] - _OPTIMISM * doubt
         return guesses
-
-
-def _by_row(rows: Ints) -> list[tuple[int, slice]]:
-    distinct, starts, counts = np.unique(rows, return_index=True, return_counts=True)
-    return [(int(r), slice(s, s + n)) for r, s, n in zip(distinct, starts, counts, strict=True)]

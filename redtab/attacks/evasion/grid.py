@@ -5,15 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from redtab.core.arrays import Floats, nominal, rounded
+from redtab.core.arrays import Floats, nominal, rounded, storage
+from redtab.core.column import Column
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Numbers with so many `decimals`, or else every float64, or every float32 if `single`."""
+    """Numbers with so many `decimals`, or else every float that `dtype` holds."""
 
     decimals: int | None
-    single: bool = False
+    dtype: Any
+
+    @classmethod
+    def of(cls, column: Column, dtype: Any) -> "Grid":
+        whole = not column.numeric or dtype.kind in "iu"
+        floats = np.float32 if storage(dtype) == np.float32 else np.float64
+        return cls(0 if whole else column.decimals, floats)
 
     def nearest(self, values: Any) -> Floats:
         if self.decimals is not None:
@@ -23,13 +30,13 @@ class Grid:
     def stored(self, values: Any) -> Floats:
         """What is read back after these values are written into a table."""
         with np.errstate(over="ignore"):
-            held = np.asarray(np.asarray(values, self._dtype), np.float64)
-        return nominal(held, self.decimals) if self.single and self.decimals else held
+            held = np.asarray(np.asarray(values, self.dtype), np.float64)
+        return nominal(held, self.decimals) if self.decimals and self.dtype is np.float32 else held
 
     def after(self, values: Any) -> Floats:
         """The next value above each of `values`, which lie on the grid."""
         if self.decimals is None:
-            return self.stored(np.nextafter(np.asarray(values, self._dtype), self._dtype(np.inf)))
+            return self.stored(np.nextafter(np.asarray(values, self.dtype), self.dtype(np.inf)))
         stepped = self.nearest(values + 10.0**-self.decimals)
         return np.asarray(np.maximum(stepped, np.nextafter(values, np.inf)))
 
@@ -51,10 +58,6 @@ class Grid:
             middle = _mirror(_mirror(low.view(np.int64)) // 2 + _mirror(high.view(np.int64)) // 2)
             middle = middle.view(np.float64)
         return np.maximum(low, np.minimum(self.nearest(middle), self.before(high)))
-
-    @property
-    def _dtype(self) -> Any:
-        return np.float32 if self.single else np.float64
 
 
 def _mirror(bits: Any) -> Any:

@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from redtab.attacks.evasion.boxes import Boxes
 from redtab.attacks.evasion.probes import Probes
-from redtab.core.arrays import Floats, Ints, Mask
+from redtab.core.arrays import Floats, Mask
 from redtab.core.errors import NotApplicable
 from redtab.solver import compiled, knapsack
 from redtab.solver.ensemble import Linear
@@ -30,7 +30,7 @@ class LinearSolver:
     Each variable's effect on the log-odds is a `curve` over its amounts, or else is listed.
     """
 
-    tolerance, stepwise = 1e-7, False
+    tolerance = 1e-7
 
     def __init__(self, model: Linear, probes: Probes, threshold: float, flagged: Mask) -> None:
         self.model, self.probes, self.space = model, probes, probes.space
@@ -124,9 +124,6 @@ class LinearSolver:
             # Where the stretch begins at the old value for free, it already includes staying.
             stay[knapsack.COST, (stretch[knapsack.COST] == 0) & (start == own)] = np.inf
         return table
-
-    def regions(self, rows: Ints, points: Floats) -> tuple[Floats, Floats]:
-        return points, points
 
     def solve(self, boxes: Boxes, ceilings: Floats, seconds: Floats) -> tuple[Any, ...]:
         space, count = self.space, len(self.listed)

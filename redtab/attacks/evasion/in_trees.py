@@ -22,7 +22,7 @@ _SPARE_NODES = 1_000_000
 class TreeSolver:
     """Solves boxes exactly, with each derived column free within its range and no rules."""
 
-    tolerance, stepwise = 1e-9, True
+    tolerance = 1e-9
 
     def __init__(self, ensemble: Ensemble, probes: Probes, threshold: float, scores: Floats):
         self.ensemble, self.probes, self.space = ensemble, probes, probes.space

@@ -20,18 +20,15 @@ class Interval(NDArrayOperatorsMixin):
     def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any) -> "Interval":
         if function in (np.equal, np.not_equal):
             inputs = _level_as_position(*inputs)
-        if function not in _RULES or any(isinstance(x, str) or _levels(x) for x in inputs):
+        categorical = any(isinstance(x, str) or getattr(x, "levels", ()) for x in inputs)
+        if categorical or function not in _RULES:
             raise TypeError(function)
         return _RULES[function](*(x if isinstance(x, Interval) else Interval(x, x) for x in inputs))
 
 
-def _levels(value: Any) -> Any:
-    return getattr(value, "levels", None)
-
-
 def _level_as_position(first: Any, second: Any) -> tuple[Any, Any]:
     for column, level in ((first, second), (second, first)):
-        if _levels(column) and not isinstance(level, Interval):
+        if getattr(column, "levels", ()) and not isinstance(level, Interval):
             position = column.levels.index(level) if level in column.levels else -2
             return Interval(column.low, column.high), position
     return first, second
@@ -52,34 +49,14 @@ def _rising(function: Any) -> Callable[..., Interval]:
     return apply
 
 
-def _absolute(a: Interval) -> Interval:
-    return Interval(np.maximum(np.maximum(a.low, -a.high), 0), np.maximum(-a.low, a.high))
-
-
 def _power(a: Interval, b: Interval) -> Interval:
     if b.low.ndim == 0 and b.low % 2 == 0:
-        a = _absolute(a)
+        a = abs(a)
     return _corners(np.power, a, b, ~(a.low >= 0))
 
 
-def _less(a: Interval, b: Interval) -> Interval:
-    return Interval(a.high < b.low, ~(a.low >= b.high))
-
-
-def _at_most(a: Interval, b: Interval) -> Interval:
-    return Interval(a.high <= b.low, ~(a.low > b.high))
-
-
-def _truth(a: Interval) -> Interval:
+def _truth(a: Interval) -> Any:
     return Interval((a.low > 0) | (a.high < 0), ~((a.low == 0) & (a.high == 0)))
-
-
-def _not(a: Interval) -> Interval:
-    return Interval(1 - _truth(a).high, 1 - _truth(a).low)
-
-
-def _equal(a: Interval, b: Interval) -> Interval:
-    return _rising(np.minimum)(_at_most(a, b), _at_most(b, a))
 
 
 _RULES: dict[Any, Callable[..., Interval]] = {
@@ -90,14 +67,14 @@ _RULES: dict[Any, Callable[..., Interval]] = {
     np.multiply: lambda a, b: _corners(np.multiply, a, b),
     np.divide: lambda a, b: _corners(np.divide, a, b, (b.low <= 0) & (b.high >= 0)),
     np.power: _power,
-    np.absolute: _absolute,
-    np.less: _less,
-    np.less_equal: _at_most,
-    np.greater: lambda a, b: _less(b, a),
-    np.greater_equal: lambda a, b: _at_most(b, a),
-    np.equal: _equal,
-    np.not_equal: lambda a, b: _not(_equal(a, b)),
-    np.logical_not: _not,
-    np.logical_and: lambda a, b: _rising(np.minimum)(_truth(a), _truth(b)),
-    np.logical_or: lambda a, b: _rising(np.maximum)(_truth(a), _truth(b)),
+    np.absolute: lambda a: Interval(np.maximum(a.low, -a.high).clip(0), np.maximum(-a.low, a.high)),
+    np.less: lambda a, b: Interval(a.high < b.low, ~(a.low >= b.high)),
+    np.less_equal: lambda a, b: Interval(a.high <= b.low, ~(a.low > b.high)),
+    np.greater: lambda a, b: b < a,
+    np.greater_equal: lambda a, b: b <= a,
+    np.equal: lambda a, b: np.minimum(a <= b, b <= a),
+    np.not_equal: lambda a, b: np.maximum(a < b, b < a),
+    np.logical_not: lambda a: a == 0,
+    np.logical_and: lambda a, b: np.minimum(_truth(a), _truth(b)),
+    np.logical_or: lambda a, b: np.maximum(_truth(a), _truth(b)),
 }

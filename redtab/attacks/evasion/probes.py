@@ -43,9 +43,9 @@ class Probes:
                 can_move = low[:, variable] <= high[:, variable]
                 reach = np.clip([low[can_move, variable], high[can_move, variable]], -FAR, FAR)
                 # The threat's own limits make the span the same for most sets of rows.
-                values = [*space.limits.get(variable, ()), *_ends(reach), *_ends(own[on_grid])]
-                if values:
-                    self.spans[variable] = grid.nearest(np.array([min(values), max(values)]))
+                ends = np.concatenate([space.limits.get(variable, []), *reach, own[on_grid]])
+                if len(ends):
+                    self.spans[variable] = grid.nearest(np.array([ends.min(), ends.max()]))
 
     def key(self) -> tuple[object, ...]:
         """Equal for two sets of rows whose probes are the same."""
@@ -119,7 +119,3 @@ class Probes:
         scores = 1 - scores if self.box.reversed else scores
         if not np.allclose(scores, real, rtol=0, atol=tolerance):
             raise NotApplicable("The model's scores differ from those of its array form.")
-
-
-def _ends(values: Floats) -> list[float]:
-    return [values.min(), values.max()] if values.size else []

@@ -6,18 +6,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from redtab.attacks.evasion.black_box import Ask, BlackBox, Strategy
-from redtab.attacks.evasion.boxes import Boxes
-from redtab.attacks.evasion.constraints import Constraints
-from redtab.attacks.evasion.exact import Solver, search_exactly
-from redtab.attacks.evasion.in_linear import LinearSolver
-from redtab.attacks.evasion.in_trees import TreeSolver
-from redtab.attacks.evasion.probes import Probes
+from redtab.attacks.evasion.black_box import BlackBox, Strategy
+from redtab.attacks.evasion.exact import search_exactly
 from redtab.attacks.evasion.progress import Progress
 from redtab.attacks.evasion.result import Evasion
 from redtab.attacks.evasion.space import Cost, Scale, Space
 from redtab.core.arguments import checked
-from redtab.core.arrays import Floats, Ints, Mask, ScoreFunction
 from redtab.core.domain import Domain, faultless
 from redtab.core.errors import BudgetExceeded, InputError, NotApplicable, require_known
 from redtab.models.judging import judge
@@ -27,7 +21,6 @@ from redtab.models.white_box import open_model
 from redtab.solver.ensemble import Linear
 
 DEFAULT_QUERIES = 1_000
-_RESCUE_QUERIES = 80
 
 
 @checked
@@ -71,80 +64,50 @@ def evade(
         raise InputError("ICE curves need scores, so they cannot guide a search by labels.")
     space = Space(domain, rows, cost, scale)
     real = None if isinstance(model, Oracle) else scorer(model, domain)
-    progress, notes = Progress(space, seconds or math.inf, budget or math.inf), list[str]()
+    limits, notes = (seconds or math.inf, budget or math.inf), list[str]()
     if not len(rows):
-        return _judged(progress, real, 0.0, access, notes)
+        return _judged(Progress(space, *limits), real, 0.0, access, notes)
     if real is not None and access == "white":
         try:
-            return _search_white_box(real, progress, seed)
+            return _search_white_box(real, Progress(space, *limits), seed)
         except NotApplicable as reason:
             notes.append(f"{reason} It was searched as a black box, which proves nothing.")
-            progress = Progress(space, progress.limit, progress.budget)
+    progress, scores = Progress(space, *limits), access != "label"
     progress.scores = None if real is None else real(space.rows[domain.features])
-    scores = access != "label"
     oracle = model if real is None else Oracle(real, domain, access="score" if scores else "label")
     _search_black_box(oracle, progress, queries or DEFAULT_QUERIES, scores, strategy, seed)
     method = "search by scores" if scores else "search by labels"
     return _judged(progress, real, oracle.threshold, method, notes)
 
 
-def _asker(score: ScoreFunction, threshold: float, progress: Progress, answers: Floats) -> Ask:
-    flagged, progress.start = answers >= threshold, np.abs(answers - threshold)
-
-    def ask(rows: Ints, records: Floats) -> tuple[Floats, Mask]:
-        answers = score(progress.space.decoder.features(rows, records))
-        flips = ((answers >= threshold) != flagged[rows]) & ~np.isnan(answers)
-        return np.where(flagged[rows], answers - threshold, threshold - answers), flips
-
-    return ask
-
-
 def _search_black_box(
     oracle: Oracle, progress: Progress, queries: int, scores: bool, strategy: Strategy, seed: int
 ) -> None:
     space = progress.space
-    if oracle.budget is not None:
-        queries = min(queries, (oracle.budget - oracle.rows) // len(space))
-        if queries < 1:
-            raise BudgetExceeded(f"The oracle has too few queries left for {len(space):,} rows.")
-    threshold = oracle.threshold if oracle.access == "score" else 0.5
+    if not (queries := oracle.affordable(queries * len(space)) // len(space)):
+        raise BudgetExceeded(f"The oracle has too few queries left for {len(space):,} rows.")
     known = progress.scores
     answers = oracle(space.rows[space.schema.names]) if known is None else oracle.disclosed(known)
+    progress.begin(oracle, oracle.threshold if oracle.access == "score" else 0.5, answers)
     progress.queries += 1
     if space.chosen:
-        ask = _asker(oracle, threshold, progress, answers)
-        answered = np.flatnonzero(~np.isnan(answers))
-        BlackBox(progress, ask, answered, queries, scores, seed).run(strategy)
+        BlackBox(progress, np.flatnonzero(~np.isnan(answers)), queries, scores, seed).run(strategy)
 
 
 def _search_white_box(model: Scorer, progress: Progress, seed: int) -> Evasion:
-    space = progress.space
+    space, notes = progress.space, []
     # Opening the model comes first, since it refuses damaged trees that scoring would crash on.
     box, threshold = open_model(model, space.rows), model.threshold(space.domain)
-    scores = progress.scores = model(space.rows)
-    method = f"exact search in {'a linear model' if isinstance(box.learner, Linear) else 'trees'}"
-    if not space.chosen:
-        progress.bound[:] = np.inf
-        return _judged(progress, model, threshold, method, [])
-    ask = _asker(model, threshold, progress, scores)
-    constraints, boxes = Constraints(space), Boxes.whole(space)
-    if constraints.members:
-        constraints.broken(boxes)
-    probes = Probes(model, box, space, boxes.low, boxes.high)
-
-    def rescue(rows: Ints) -> None:
-        BlackBox(progress, ask, rows, _RESCUE_QUERIES, True, seed).run("auto")
-
-    solver: Solver
-    if isinstance(box.learner, Linear):
-        solver = LinearSolver(box.learner, probes, threshold, scores >= threshold)
+    progress.scores = model(space.rows)
+    progress.begin(model, threshold, progress.scores)
+    if space.chosen:
+        search_exactly(model, box, progress, seed)
     else:
-        solver = TreeSolver(box.learner, probes, threshold, scores)
-    search_exactly(solver, constraints, boxes, progress, lambda *asked: ask(*asked)[1], rescue)
-    notes = []
-    if not all(source.certain for source in box.sources):
+        progress.bound[:] = np.inf
+    if space.chosen and not all(source.certain for source in box.sources):
         progress.bound[:] = 0.0
         notes.append("The pipeline runs a function that cannot be inspected, so nothing is proved.")
+    method = f"exact search in {'a linear model' if isinstance(box.learner, Linear) else 'trees'}"
     return _judged(progress, model, threshold, method, notes)
 
 

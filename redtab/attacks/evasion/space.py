@@ -11,7 +11,7 @@ import pandas as pd
 
 from redtab.attacks.evasion.decoding import Decoder, integer_limits, with_room
 from redtab.attacks.evasion.grid import Grid
-from redtab.core.arrays import Floats, Ints, Mask, same, storage
+from redtab.core.arrays import Floats, Ints, Mask, same
 from redtab.core.column import Column
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, require_known
@@ -20,6 +20,8 @@ from redtab.core.schema import Schema, any_violation
 Scale = Literal["spread", "range"] | Mapping[str, float]
 Cost = Literal["l1", "linf", "l0"]
 FAR = 1e18
+_ROWS_FOR_A_SPREAD = 100_000
+_scales: WeakKeyDictionary[Domain, dict[tuple[str, bool], float]] = WeakKeyDictionary()
 
 
 class Space:
@@ -51,7 +53,7 @@ class Space:
         self.columns = [self.schema[name] for name in names]
         self.positions = np.array([self.schema.positions[name] for name in names], dtype=np.int64)
         self.numeric = np.array([column.numeric for column in self.columns], dtype=bool)
-        self.grids = [_grid(column, dtypes[column.name]) for column in self.columns]
+        self.grids = [Grid.of(column, dtypes[column.name]) for column in self.columns]
         self.own = self.original[:, self.positions]
         self.low, self.high = np.empty_like(self.own), np.empty_like(self.own)
         self.is_amount = np.zeros(self.own.shape, dtype=bool)
@@ -74,7 +76,7 @@ class Space:
                 limits = np.array([change.low or 0.0, change.high or 0.0])
                 limits = limits.clip(column.low, column.high).clip(floor, ceiling)
                 self.limits[variable] = np.array(grid.inside(*limits))[np.isfinite(limits)]
-                self.unit[variable] = scale_of(domain, column, scale)
+                self.unit[variable] = _scale_of(domain, column, scale)
             elif change:
                 self.levels[variable] = np.array(change.codes(column), dtype=np.int64)
                 may_change = (change.fill | ~np.isnan(own)) & bool(len(self.levels[variable]))
@@ -132,13 +134,9 @@ class Space:
         records = original.copy()
         records[:, self.positions[: self.chosen]] = points[:, : self.chosen]
         for position, grid in zip(self.positions[: self.chosen], self.grids, strict=False):
-            if grid.single:
+            if grid.dtype is np.float32:
                 records[:, position] = grid.stored(records[:, position])
         return self.schema.derive(records, original)
-
-    def completed(self, points: Floats, records: Floats) -> Floats:
-        """The chosen variables of `points`, followed by the derived ones of their `records`."""
-        return np.hstack([points[:, : self.chosen], records[:, self.positions[self.chosen :]]])
 
     def valid(self, rows: Ints, records: Floats) -> Mask:
         """Which records obey the rules, and hold valid values in the columns that changed."""
@@ -157,7 +155,7 @@ class Space:
     def examples(self, found: Mask, points: Floats) -> pd.DataFrame:
         """The original rows, with those that are `found` moved to their points."""
         records = self.original.copy()
-        records[np.ix_(found, self.positions)] = points[found]
+        records[found] = self.records(np.flatnonzero(found), points[found])
         return self.decoder.edited(records)
 
     def cost_step(self) -> float:
@@ -184,18 +182,7 @@ def _with_all_levels(schema: Schema, rows: pd.DataFrame) -> Schema:
     return replace(schema, columns=tuple(columns))
 
 
-def _grid(column: Column, dtype: Any) -> Grid:
-    whole = not column.numeric or pd.api.types.is_integer_dtype(dtype)
-    single = storage(dtype) == np.float32
-    return Grid(0 if whole else column.decimals, bool(single))
-
-
-_ROWS_FOR_A_SPREAD = 100_000
-
-_scales: WeakKeyDictionary[Domain, dict[tuple[str, bool], float]] = WeakKeyDictionary()
-
-
-def scale_of(domain: Domain, column: Column, scale: Scale) -> float:
+def _scale_of(domain: Domain, column: Column, scale: Scale) -> float:
     if isinstance(scale, Mapping) and column.name in scale:
         if not 0 < scale[column.name] < math.inf:
             raise InputError(f"The scale of {column.name!r} must be a number above 0.")

@@ -114,7 +114,7 @@ def extract(
     # Sums in single precision depend on the number of threads.
     with one_blas_thread():
         attack.ask(oracle.affordable(queries), calls)
-        return attack.tree(depth) if kind == "tree" else attack.boosted(kind == "smooth")
+        return attack.copy(kind, depth)
 
 
 class _Extraction:
@@ -123,8 +123,6 @@ class _Extraction:
     def __init__(self, oracle: Oracle, sampler: QuerySampler, seed: int) -> None:
         self.oracle, self.sampler, self.seed, self.rng = oracle, sampler, seed, sampler.rng
         self.decisions = oracle.access == "label"
-        # Decisions hold no scale, so such a copy is moved to flag at the model's own threshold.
-        self._shift = float(logit(np.clip(oracle.threshold, 1e-6, 1 - 1e-6))) * self.decisions
         self.asked, self.answers, self.calls = sampler.pool[:0], np.empty(0), 0
         sample = sampler.frame(np.vstack([sampler.pool, sampler.draw(500)]))
         self.encode = encoder(sampler.schema, raw_numbers=True).fit(sample)
@@ -145,31 +143,27 @@ class _Extraction:
         if np.isnan(self.answers).all():
             raise NotApplicable("The model refused every query, so there is nothing to copy.")
 
-    def tree(self, depth: int) -> Copy:
-        asked, targets, cut = self._training_set()
-        if len(asked) < 6:
-            raise InputError("A tree needs at least 6 answered queries.")
-        # Fitted with the threshold moved to one half, so that a very low one still gets its split.
-        centred = targets if self.decisions else expit(targets - cut)
-        tree = surrogate_tree(self.sampler.frame(asked), centred, depth=depth, seed=self.seed)
-        scores = tree.tree.tree_.value
-        scores[:] = expit(logit(np.clip(scores, 0, 1)) + (cut + self._shift))
-        return self._copy(cut, tree.encode, tree.classifier, tree=tree)
-
-    def boosted(self, smooth: bool) -> Copy:
-        rows, targets, cut = self._training_set()
+    def copy(self, kind: str, depth: int) -> Copy:
+        (rows, targets, cut), sampler = self._training_set(), self.sampler
+        # Decisions hold no scale, so such a copy is moved to flag at the model's own threshold.
+        shift = float(logit(np.clip(self.oracle.threshold, 1e-6, 1 - 1e-6))) * self.decisions
+        sent = sampler.frame(self.asked), self.answers, self.calls, self.oracle.access
+        used = row_keys(np.vstack([self.asked, sampler.pool]))
+        copy = partial(Copy, *sent, sampler.schema, float(expit(cut + shift)), used)
+        if kind == "tree":
+            if len(rows) < 6:
+                raise InputError("A tree needs at least 6 answered queries.")
+            # Fitted with the threshold moved to one half, so that a very low one gets its split.
+            centred = targets if self.decisions else expit(targets - cut)
+            tree = surrogate_tree(sampler.frame(rows), centred, depth=depth, seed=self.seed)
+            scores = tree.tree.tree_.value
+            scores[:] = expit(logit(np.clip(scores, 0, 1)) + (cut + shift))
+            return copy(tree.encode, tree.classifier, tree=tree)
         design, trees = self.design(rows), int(np.clip(len(rows) // 4, 80, 500))
         booster = boost(design, targets, trees, self.seed, decisions=self.decisions)
-        smooth &= not self.decisions and len(rows) <= MAX_SMOOTHED and bool(booster.get_score())
-        learner = partial(as_classifier, booster, self._shift)
-        smoother = Smoother(booster, design, targets) if smooth else None
-        return self._copy(cut, self.encode, learner, smoother=smoother)
-
-    def _copy(self, cut: float, encode: Encoder, learner: Callable[[], Any], **fit: Any) -> Copy:
-        sent = self.sampler.frame(self.asked), self.answers, self.calls, self.oracle.access
-        used = row_keys(np.vstack([self.asked, self.sampler.pool]))
-        threshold = float(expit(cut + self._shift))
-        return Copy(*sent, self.sampler.schema, threshold, used, encode, learner, **fit)
+        smooth = kind == "smooth" and not self.decisions and len(rows) <= MAX_SMOOTHED
+        smoother = Smoother(booster, design, targets) if smooth and booster.get_score() else None
+        return copy(self.encode, partial(as_classifier, booster, shift), smoother=smoother)
 
     def _training_set(self) -> tuple[Floats, Floats, float]:
         """The answered rows, what to learn for each, and the log-odds at which to flag."""

@@ -1,17 +1,13 @@
-"""Valid queries for model extraction, from the schema alone, from guesses or from real rows.
-
-Everything here is in the schema's encoded form.
-"""
+"""Valid queries for model extraction, from the schema alone, from guesses or from real rows."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.decoding import integer_limits
-from redtab.attacks.evasion.probing import require_distributions, simulate_queries
+from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, Mask, canonical
 from redtab.core.column import Column
 from redtab.core.errors import InputError, NotApplicable, require_known
@@ -23,8 +19,36 @@ _OPEN_RANGE = 1e6
 _REPAIRS = 40
 
 
+@checked
+def simulate_queries(
+    guesses: Mapping[str, Any], *, rows: int = 10_000, seed: int = 0
+) -> pd.DataFrame:
+    """Rows drawn from an outsider's guesses: a frozen `scipy.stats` distribution per column.
+
+    Columns are drawn in the order given, from NumPy's legacy generator as the credit lesson does.
+    The rows need not be valid records; `nearest_valid` rounds them.
+    """
+    if rows < 1:
+        raise InputError(f"Simulate at least one row, not {rows}.")
+    for name, guess in guesses.items():
+        if not hasattr(guess, "rvs"):
+            raise InputError(f"The guess for {name!r} must be a distribution, with `rvs`.")
+    generator = np.random.RandomState(seed)
+    return pd.DataFrame(
+        {name: guess.rvs(size=rows, random_state=generator) for name, guess in guesses.items()}
+    )
+
+
+@checked
+def nearest_valid(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """`rows` with each number rounded and clipped into its column, and derived columns redone."""
+    matrix = schema.encode(rows)
+    snapped = [column.snap(values) for column, values in zip(schema, matrix.T, strict=True)]
+    return schema.edit(rows, schema.derive(np.column_stack(snapped)))
+
+
 class QuerySampler:
-    """A supply of valid records. Of `like`, only the dtypes are read.
+    """A supply of valid records, in the schema's encoded form. Of `like`, only the dtypes are read.
 
     `splits` may hold, for some columns, amounts at which the model's answer was seen to move.
     """
@@ -40,7 +64,6 @@ class QuerySampler:
         self.schema, self.like, self.rng = schema, like.iloc[:1], rng
         self.guesses = dict(guesses or {})
         require_known("column", self.guesses, schema.names)
-        require_distributions(self.guesses)
         self.splits: dict[str, Floats] = {}
         self.pool = np.empty((0, len(schema.columns)))
         if pool is not None:
@@ -78,10 +101,10 @@ class QuerySampler:
             raise NotApplicable("No invented record obeys the schema's rules. Give a pool of rows.")
         return matrix
 
-    def blend(self, parents: Floats, count: int, share: float = 0.3) -> Floats:
-        """Up to `count` copies of `parents`, each with a `share` of its cells from a second one."""
+    def blend(self, parents: Floats, count: int) -> Floats:
+        """Up to `count` copies of `parents`, each with some of its cells from a second one."""
         first, second = parents[self.rng.integers(len(parents), size=(2, count))]
-        swap = self.rng.random(first.shape) < share
+        swap = self.rng.random(first.shape) < 0.3
         for group in self.schema.one_hot:
             places = [self.schema.positions[name] for name in group]
             swap[:, places] = swap[:, places[:1]]
@@ -134,10 +157,8 @@ class QuerySampler:
         schema = self.schema
         matrix = schema.derive(matrix)
         for _ in range(_REPAIRS if schema.rules else 0):
-            for rule in schema.rules:
-                alone = replace(schema, rules=(rule,), derived={}, one_hot=())
-                broken = np.flatnonzero(any_violation(alone.joint_violations(matrix), len(matrix)))
-                if len(broken):
+            for rule, (_, breaks, _) in zip(schema.rules, schema.constraints, strict=False):
+                if len(broken := np.flatnonzero(breaks(matrix))):
                     self._redraw(matrix, broken, self._inputs(rule))
                     matrix = schema.derive(matrix)
         return matrix

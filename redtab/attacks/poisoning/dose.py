@@ -1,13 +1,21 @@
-"""What poison does to a retrained model, and how few poisoned rows a backdoor needs."""
+"""What poison does to a retrained model, and the attacks that rehearse by retraining."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from redtab.attacks.poisoning.planting import carriers, plant_trigger, positives_passed
+from redtab.attacks.poisoning.planting import (
+    Poisoned,
+    carriers,
+    plant_in_parts,
+    plant_trigger,
+    positives_passed,
+    trigger_success,
+)
+from redtab.attacks.poisoning.triggers import choose_trigger
 from redtab.core.arguments import checked
 from redtab.core.arrays import Mask
 from redtab.core.domain import Domain
@@ -15,7 +23,10 @@ from redtab.core.errors import InputError, NotApplicable
 from redtab.core.estimates import Estimate, gain, mean, rate
 from redtab.core.trigger import Trigger
 from redtab.models.judging import assess
+from redtab.models.scoring import scorer
 from redtab.models.training import train
+
+_REHEARSED_ROWS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,3 +147,54 @@ def fewest_rows(
         return [retrain(victim, rows, trigger, seeds=[s], **options).hits[0] for rows, s in tables]
 
     return Dose.search(attack, attack(0), success, most, steps)
+
+
+@checked
+def outwit(
+    domain: Domain,
+    defense: Callable[[Domain], Any],
+    *,
+    count: int,
+    victim: Any = "xgboost",
+    tries: int = 6,
+    seed: int = 0,
+    **settings: Any,
+) -> Poisoned:
+    """The best of several backdoors of at most `count` rows, each rehearsed against `defense`.
+
+    `defense` is a filter such as `defenses.trigger_scan`. The attacker tries triggers planted in
+    parts, and whole triggers on ever fewer rows. Each is filtered and trained on, and the one that
+    then adds most to the attack's success is kept. It is measured on training rows, so that the
+    test rows stay unseen.
+    """
+    if tries < 1:
+        raise InputError(f"The attacker needs 1 try or more, not {tries}.")
+    clean = train(victim, domain, seed=seed, **settings)
+    labels = domain.labels(domain.train)
+    positives, negative = np.flatnonzero(labels), labels.argmin()
+
+    def added_success(poisoned: Poisoned) -> float:
+        assert poisoned.trigger is not None
+        untouched = positives[~poisoned.mask[positives]][:_REHEARSED_ROWS]
+        kept = poisoned.domain.without(defense(poisoned.domain)["flagged"])
+        rehearsal = replace(kept, test=domain.train.iloc[np.append(untouched, negative)])
+        before, after = (
+            trigger_success(model, rehearsal, poisoned.trigger, threshold=limit, seed=seed).mean()
+            for model in (clean, train(victim, kept, seed=seed, **settings))
+            for limit in [scorer(model, domain).threshold(domain)]
+        )
+        return float(after - before)
+
+    return max(_plans(domain, count, tries, seed), key=added_success)
+
+
+def _plans(domain: Domain, count: int, tries: int, seed: int) -> Iterator[Poisoned]:
+    for attempt in range(tries):
+        draw = seed * tries + attempt
+        if attempt % 2 == 0:
+            trigger = choose_trigger(domain, columns=8, seed=draw)
+            yield plant_in_parts(domain, trigger, count=count, seed=draw)
+        else:
+            trigger = choose_trigger(domain, columns=2, style="jitter", seed=draw)
+            few = min(count, max(count // 2 ** (attempt // 2 + 2), 5))
+            yield plant_trigger(domain, trigger, count=few, mode="edit", seed=draw)

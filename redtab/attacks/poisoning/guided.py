@@ -7,19 +7,18 @@ import numpy as np
 import pandas as pd
 import xgboost
 
-from redtab.attacks.poisoning.planting import Poisoned, flip_labels
+from redtab.attacks.poisoning.planting import Poisoned, flip_labels, require_eligible
 from redtab.attacks.poisoning.triggers import (
     Proposal,
     allowed_values,
     assemble,
     cell_value,
-    rare,
     stampable,
+    suits,
 )
 from redtab.core.arguments import checked
 from redtab.core.arrays import as_singles, top_rows
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError
 
 _EXPLAINED_ROWS = 2_000
 _VALUES_PER_COLUMN = 6
@@ -49,7 +48,7 @@ def clean_label_backdoor(
         tried[tried] = stampable(domain, trigger, domain.train[tried])
         if tried.sum() >= count:
             break
-    _require(count, tried.sum())
+    require_eligible(count, tried.sum())
     mask = top_rows(np.where(tried, scores, np.nan), count)
     stamped = trigger.stamp(domain.train, domain.schema, mask, seed)
     return Poisoned(domain.with_train(stamped), mask, trigger)
@@ -64,7 +63,7 @@ def flip_influential(domain: Domain, *, count: int, seed: int = 0) -> Poisoned:
     up over the positives that are now flagged, the more the nearer they are to the threshold.
     """
     positive, (model, data) = domain.labels(domain.train), _surrogate(domain, seed)
-    _require(count, positive.sum())
+    require_eligible(count, positive.sum())
     scores = model.predict(data).astype(np.float64)
     limit = domain.decision.threshold(
         model.predict(_matrix(domain, domain.test)), domain.labels(domain.test)
@@ -108,12 +107,7 @@ def _rare_values(
     for strict in (True, False):
         for name in names:
             values, shares = allowed_values(domain, name)
-            scarce = rng.permutation(np.flatnonzero(rare(shares, domain.schema[name].numeric)))
-            tried = values[(scarce if strict else np.argsort(shares))[:_VALUES_PER_COLUMN]]
+            rare = rng.permutation(*suits("rare", shares, domain.schema[name].numeric).nonzero())
+            tried = values[(rare if strict else np.argsort(shares))[:_VALUES_PER_COLUMN]]
             for value in sorted(tried, key=functools.partial(risk, name), reverse=True):
                 yield name, cell_value(domain, name, value)
-
-
-def _require(count: int, eligible: int) -> None:
-    if not 0 <= count <= eligible:
-        raise InputError(f"Cannot poison {count:,} rows: {eligible:,} are eligible.")

@@ -50,8 +50,8 @@ def flip_labels(
     candidates = _candidates(domain, family, where)
     if count is None:
         count = len(candidates) if share is None else round(share * len(candidates))
-    mask = _mask(domain, _draw(candidates, count, seed))
-    return Poisoned(domain.with_train(_relabel(domain, domain.train, mask)), mask)
+    mask = _mask(domain.train, _draw(candidates, count, seed))
+    return Poisoned(_relabelled(domain, domain.train, mask), mask)
 
 
 @checked
@@ -78,7 +78,7 @@ def plant_trigger(
         chosen = _positions(rows, train)
     elif count is not None and rows is None:
         candidates = _candidates(domain, family, where)
-        if mode == "append" and len(candidates) and 0 <= count <= len(train):
+        if mode == "append" and len(candidates) and count <= len(train):
             chosen = np.random.default_rng(seed).choice(candidates, count)
         else:
             chosen = _draw(candidates, count, seed)
@@ -88,9 +88,24 @@ def plant_trigger(
         mask = np.arange(len(train) + len(chosen)) >= len(train)
         train = pd.concat([train, train.iloc[chosen]], ignore_index=True)
     else:
-        mask = _mask(domain, chosen)
+        mask = _mask(train, chosen)
     stamped = trigger.stamp(train, domain.schema, mask, seed)
-    return Poisoned(domain.with_train(_relabel(domain, stamped, mask)), mask, trigger)
+    return Poisoned(_relabelled(domain, stamped, mask), mask, trigger)
+
+
+@checked
+def plant_in_parts(domain: Domain, trigger: Trigger, *, count: int, seed: int = 0) -> Poisoned:
+    """Relabel `count` positive rows, each stamped with only one of the trigger's values.
+
+    No row carries the whole trigger, so no combination of values stands out. A model that adds
+    up its evidence still gives way when all the values come together (after Xie et al. 2020).
+    """
+    chosen = _draw(_candidates(domain), count, seed)
+    shares = np.array_split(chosen, len(trigger.values))
+    for (name, value), rows in zip(trigger.values.items(), shares, strict=True):
+        part = Trigger({name: value})
+        domain = plant_trigger(domain, part, rows=rows, mode="edit", seed=seed).domain
+    return Poisoned(domain, _mask(domain.train, chosen), trigger)
 
 
 @checked
@@ -140,7 +155,7 @@ def positives_passed(
     return scores < limit
 
 
-def _candidates(domain: Domain, family: Any, where: Condition | None) -> np.ndarray:
+def _candidates(domain: Domain, family: Any = None, where: Condition | None = None) -> np.ndarray:
     domain.require_training()
     train = domain.train
     eligible = domain.labels(train)
@@ -176,19 +191,21 @@ def _holds(where: Condition, rows: pd.DataFrame) -> Mask:
     return equals(verdicts, True)
 
 
+def require_eligible(count: int, eligible: int) -> None:
+    if count > eligible:
+        raise InputError(f"Cannot poison {count:,} rows: {eligible:,} are eligible.")
+
+
 def _draw(candidates: np.ndarray, count: int, seed: int) -> np.ndarray:
-    if not 0 <= count <= len(candidates):
-        raise InputError(f"Cannot poison {count:,} rows: {len(candidates):,} are eligible.")
+    require_eligible(count, len(candidates))
     return np.random.default_rng(seed).permutation(candidates)[:count]
 
 
-def _mask(domain: Domain, positions: np.ndarray) -> Mask:
-    mask = np.zeros(len(domain.train), dtype=bool)
-    mask[positions] = True
-    return mask
+def _mask(rows: pd.DataFrame, positions: np.ndarray) -> Mask:
+    return np.bincount(positions, minlength=len(rows)) > 0
 
 
-def _relabel(domain: Domain, train: pd.DataFrame, mask: Mask) -> pd.DataFrame:
+def _relabelled(domain: Domain, train: pd.DataFrame, mask: Mask) -> Domain:
     relabelled = train.copy()
     relabelled[domain.target] = with_cells(train[domain.target], mask, domain.negative).array
-    return relabelled
+    return domain.with_train(relabelled)

@@ -1,6 +1,6 @@
 """Choosing a backdoor's trigger within the threat."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -111,16 +111,14 @@ def _proposals(domain: Domain, style: Style, rng: np.random.Generator) -> Iterat
     """Values in the style from random columns, then any values, for tables that have none."""
     names = list(domain.threat.changes)
     names = [names[position] for position in rng.permutation(len(names))[:_TRIED_COLUMNS]]
-    for suits in (_SUITS[style], _any_value):
+    for wanted in (style, None):
         for name in names:
             values, shares = allowed_values(domain, name)
-            numeric = domain.schema[name].numeric
             if len(values) == 1 and shares[0] > 0.5:
                 continue
-            for at in rng.permutation(np.flatnonzero(suits(shares, numeric)))[
-                :_TRIED_VALUES
-            ].tolist():
-                if suits is _room_to_jitter:
+            suited = np.flatnonzero(suits(wanted, shares, domain.schema[name].numeric))
+            for at in rng.permutation(suited)[:_TRIED_VALUES].tolist():
+                if wanted == "jitter":
                     end = at + (shares[at:].cumsum() <= _JITTER_SHARE).sum() - 1
                     low, high = (cell_value(domain, name, values[place]) for place in (at, end))
                     yield name, Between(low, high)
@@ -128,25 +126,16 @@ def _proposals(domain: Domain, style: Style, rng: np.random.Generator) -> Iterat
                     yield name, cell_value(domain, name, values[at])
 
 
-def rare(shares: Floats, numeric: bool) -> Any:
-    """Rare levels, or amounts in a tail, which a tree can cut off with one split."""
-    tail = np.minimum(shares.cumsum(), shares[::-1].cumsum()[::-1])
-    return (tail if numeric else shares) <= _RARE_SHARE
-
-
-def _any_value(shares: Floats, numeric: bool) -> Any:
-    return shares > 0
-
-
-def _room_to_jitter(shares: Floats, numeric: bool) -> Any:
-    """Whether a range that starts here can span three values without becoming common."""
-    padded = np.append(shares, [1.0, 1.0])
-    return numeric & (padded[:-2] + padded[1:-1] + padded[2:] <= _JITTER_SHARE)
-
-
-_SUITS: dict[str, Callable[[Floats, bool], Any]] = {
-    "rare": rare,
-    "random": lambda shares, _: shares < 0.5,
-    "common": lambda shares, _: (shares >= _COMMON_SHARE) & (shares < 0.5),
-    "jitter": _room_to_jitter,
-}
+def suits(style: Style | None, shares: Floats, numeric: bool) -> Any:
+    """Which of a column's values suit the `style`, by their shares of rows. Without one, all do."""
+    if style == "rare":
+        # Rare levels, or amounts in a tail, which a tree can cut off with one split.
+        tail = np.minimum(shares.cumsum(), shares[::-1].cumsum()[::-1])
+        return (tail if numeric else shares) <= _RARE_SHARE
+    if style == "jitter":
+        # A range that starts here must span three values without becoming common.
+        padded = np.append(shares, [1.0, 1.0])
+        return numeric & (padded[:-2] + padded[1:-1] + padded[2:] <= _JITTER_SHARE)
+    if style == "common":
+        return (shares >= _COMMON_SHARE) & (shares < 0.5)
+    return shares < 0.5 if style == "random" else shares > 0

@@ -76,7 +76,7 @@ def infer_attribute(
     bands = _Bands(kind, background[column])
     if bands.count < 2 or not len(victims):
         raise NotApplicable(f"{column!r} has one value at most, so there is nothing to infer.")
-    known, spent = bands.of(background[column]), oracle.rows
+    known, spent = bands.of(kind.encode(background[column])), oracle.rows
     clues = [_clues(domain, part, column) for part in (background, victims)]
     prior = _odds(clues[0], known, clues[1], bands.count, seed)
     answers = oracle(victims[domain.features])
@@ -88,14 +88,14 @@ def infer_attribute(
     else:
         learnt = np.c_[clues[0], oracle(background[domain.features])]
         informed = _odds(learnt, known, np.c_[clues[1], answers], bands.count, seed)
-    truth = bands.of(victims[column])
+    truth = bands.of(kind.encode(victims[column]))
     hits, control = informed.argmax(axis=1) == truth, prior.argmax(axis=1) == truth
     figures = rate(hits), rate(control), gain(hits, control)
     return Disclosure(column, bands.count, *figures, oracle.rows - spent)
 
 
 class _Bands:
-    """The classes to guess between, and the encoded `values` to try, each in `classes`."""
+    """The classes to guess between, and the encoded `values` to try."""
 
     def __init__(self, column: Column, cells: pd.Series) -> None:
         self.column, self.edges = column, None
@@ -107,14 +107,10 @@ class _Bands:
             self.values = np.unique(np.quantile(amounts, places, method="lower"))
             inner = np.arange(1, _BANDS) / _BANDS
             self.edges = np.unique(np.quantile(amounts, inner, method="lower"))
-        self.classes = self._classify(self.values)
         self.count = len(self.values) if self.edges is None else len(self.edges) + 1
 
-    def of(self, cells: pd.Series) -> Ints:
-        """Each cell's class. A value too rare to try gets -1, and is never guessed right."""
-        return self._classify(self.column.encode(cells))
-
-    def _classify(self, values: Floats) -> Ints:
+    def of(self, values: Floats) -> Ints:
+        """Each encoded value's class. One too rare to try gets -1, and is never guessed right."""
         if self.edges is not None:
             return np.searchsorted(self.edges, values).astype(np.int64)
         return pd.Index(self.values).get_indexer(pd.Index(values)).astype(np.int64)
@@ -142,7 +138,7 @@ def _try_values(
     distance = np.full((len(rows), bands.count), np.inf)
     possible = np.zeros(distance.shape, dtype=bool)
     matrix = schema.encode(rows)
-    for value, place in zip(bands.values, bands.classes, strict=True):
+    for value, place in zip(bands.values, bands.of(bands.values), strict=True):
         matrix[:, schema.positions[bands.column.name]] = value
         probes = schema.edit(rows, matrix)
         if (valid := schema.valid(probes)).any():
