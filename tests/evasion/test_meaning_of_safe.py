@@ -85,6 +85,25 @@ def test_a_derived_column_goes_blank_with_its_input():
     assert found.examples[["income", "ratio"]].isna().all(axis=None)
 
 
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("fault", ["none", "out of range"])
+def test_a_derived_column_may_come_out_as_it_was(learner, fault):
+    rows = table(lambda r: r["rate"] > 2, rate=[1, 2, 3], debt=[0, 1, 2])
+    rows = rows.assign(interest=rows["rate"] * rows["debt"], due=rows["rate"] * rows["debt"] + 5)
+    domain = domain_of(rows, changes={"rate": rt.Change()})
+    derived = {"interest": rt.Expression("rate * debt"), "due": rt.Expression("interest + 5")}
+    columns = list(domain.schema)
+    if fault == "out of range":
+        columns[2] = replace(columns[2], low=1)
+    domain = replace(domain, schema=rt.Schema(tuple(columns), derived=derived))
+    model = LEARNERS[learner]().fit(rows[["rate"]], rows["bad"])
+    no_debt = domain.test.query("rate == 3 and debt == 0")[:3]
+    found = evade(model, domain, no_debt, seconds=None)
+    assert found.table["status"].tolist() == ["optimal"] * 3
+    assert found.examples[["rate", "interest", "due"]].to_numpy().tolist() == [[2, 0, 5]] * 3
+    assert not model.predict(found.examples[["rate"]]).any()
+
+
 @pytest.mark.parametrize("access", ["white", "label"])
 @pytest.mark.parametrize(
     "fault",

@@ -143,15 +143,18 @@ class Constraints:
 
     def _derive(self, boxes: Boxes, name: str, formula: Expression) -> Mask:
         v, column = self.variable[name], self.schema[name]
+        own = self.space.own[boxes.row, v]
         low, high, unchecked = self._evaluate(boxes, formula)
         inputs = [self._range(boxes, used) for used in formula.columns]
-        boxes.stay[:, v] &= unchecked | np.all([part.stay for part in inputs], axis=0)
         changes, blanks, must_blank = np.any([self._moves(boxes, n) for n in formula.columns], 0)
         if column.gaps:
             boxes.stay[:, v] &= ~must_blank
         grid, unknown = self.space.grids[v], np.isnan(low) | np.isnan(high)
         low = np.where(unknown, -np.inf, grid.nearest(column.round(low)))
         high = np.where(unknown, np.inf, grid.nearest(column.round(high)))
+        # New inputs may give the old value again, and what is derived from that then stays too.
+        again = (low <= own) & (own <= high)
+        boxes.stay[:, v] &= again | unknown | unchecked | np.all([p.stay for p in inputs], axis=0)
         # While an input is missing or a code, or none changes, the formula is not applied.
         stuck = np.any([part.low > part.high for part in inputs], axis=0) | ~changes
         low = np.where(stuck, np.inf, low)
