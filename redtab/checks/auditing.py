@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -69,10 +69,9 @@ def audit(
     victim = "xgboost" if model is None else model
     subject = prepare(victim, domain.numbered(), quick, seed, scores or domain.scores)
     settings = Settings(quick, range(seed, seed + (3 if quick else 4)), True, show_values)
-    context, runner = (
-        Context(subject, settings, seed),
-        Runner({"": {"": subject}}, chosen, settings),
-    )
+    context = Context(subject, settings, seed)
+    chosen = {name: _dosed(check, context) for name, check in chosen.items()}
+    runner = Runner({"": {"": subject}}, chosen, settings)
     baseline, tell = context.baseline, cache(lambda name: announce(chosen[name].title))
     plans = [_plan(check, context) for check in chosen.values()]
     runner.run(
@@ -103,6 +102,14 @@ def audit(
         quick=quick,
         command=command or f"rt.audit(model, domain, {quick=}, checks={list(chosen)}, {seed=})",
     )
+
+
+def _dosed(check: Check, context: Context) -> Check:
+    """`check` with its dose worked out. If that breaks, it breaks again as the check's own run."""
+    try:
+        return replace(check, dose=check.graded_dose(context))
+    except Exception:
+        return replace(check, dose=1.0, run=cast(Any, check.dose))
 
 
 def _plan(check: Check, context: Context) -> tuple[list[Job], range]:

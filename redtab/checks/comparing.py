@@ -23,6 +23,7 @@ from redtab.core.domain import Domain
 from redtab.core.errors import InputError, require_known, unknown
 from redtab.core.estimates import Estimate, difference, gain, placements
 from redtab.core.files import check_writable
+from redtab.core.finding import Finding
 from redtab.domains.builtin import registry
 from redtab.domains.own_file import from_file
 from redtab.report.comparison import FILES, Comparison
@@ -212,12 +213,12 @@ def _line(runner: Runner, job: Job) -> dict[str, Any]:
         line["auc"] = float(np.mean([trial.hits for trial in served]))
         if job != bare and all(isinstance(trial, Trial) for trial in undefended):
             estimates["price"] = gain(*([t.hits for t in side] for side in (undefended, served)))
-    if job != bare and (unchecked := runner.finding(bare, seeds).effect) is not None:
+    if job != bare and (unchecked := runner.finding(bare, seeds)).effect is not None:
         # Effects, not successes: a filter that only makes the model flag more prevents nothing.
         if check.retrains:
             estimates["prevented"] = gain(*(_harm(*runner.trials(j, seeds)) for j in (bare, job)))
         else:
-            estimates["prevented"] = difference(*map(_if_used, (unchecked, found.effect)))
+            estimates["prevented"] = difference(*map(_if_used, (unchecked, found)))
     for name, one in estimates.items():
         assert one is not None
         line |= {name: one.value, f"{name}_low": one.low, f"{name}_high": one.high}
@@ -230,5 +231,8 @@ def _harm(trials: list[Trial], controls: list[Any]) -> Any:
     return change * float(change.mean() > 0)
 
 
-def _if_used(effect: Estimate) -> Estimate:
-    return Estimate(max(effect.value, 0.0), max(effect.low, 0.0), max(effect.high, 0.0))
+def _if_used(finding: Finding) -> Estimate:
+    """The effect if the attacker may also do nothing, or may go on where time ran out."""
+    effect: Any = finding.effect
+    high = max(effect.high, finding.at_most or 0.0)
+    return Estimate(max(effect.value, 0.0), max(effect.low, 0.0), high)

@@ -31,6 +31,9 @@ class Redactor:
         self._domain, self._exact, self._sorted = domain, exact, dict[str, Floats]()
         groups = [group for group in domain.schema.one_hot if domain.sensitive in group]
         self._sensitive = {domain.sensitive, *(name for group in groups for name in group)}
+        for name, formula in domain.schema.derived.items():
+            if self._sensitive.intersection(formula.columns):
+                self._sensitive.add(name)
 
     def cell(self, name: str, value: Any) -> tuple[Plain, bool]:
         """What may be shown of a feature's value, and whether that is rounded."""

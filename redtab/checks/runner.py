@@ -120,7 +120,10 @@ class Runner:
                 names = ("estimate", "control", "effect")
                 estimates: Any = {n: pooled([getattr(one, n) for one in own]) for n in names}
                 found = None if own[0].found is None else all(one.found for one in own)
-                return check.grade(replace(own[0], found=found, **estimates), job.seed)
+                at_most = max((one.at_most for one in own if one.at_most is not None), default=None)
+                safe = all(one.proved_safe for one in own)
+                whole = replace(own[0], found=found, at_most=at_most, proved_safe=safe, **estimates)
+                return check.grade(whole, job.seed)
             return check.grade(check.outcome(job.dose, own, controls), job.seed)
         except Exception as error:
             return check.failure(error, job.seed)

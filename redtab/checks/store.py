@@ -3,12 +3,15 @@
 import functools
 import gzip
 import hashlib
+import io
+import sys
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from pickle import PicklingError
+from pickle import Pickler, PicklingError
+from types import FunctionType
 from typing import Any
 
 import joblib
@@ -22,7 +25,9 @@ from redtab.core.arrays import fingerprint
 from redtab.core.files import atomic
 from redtab.core.finding import Finding
 
-_LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost", "xgboost-cpu")
+_PACKAGES = ("catboost", "lightgbm", "numba", "numpy", "pandas", "pyarrow", "scipy", "xgboost")
+_LIBRARIES = (*_PACKAGES, "scikit-learn", "xgboost-cpu")
+_VERSIONED = {*_PACKAGES, "redtab", "sklearn", "_loss", *sys.stdlib_module_names}
 
 
 @functools.cache
@@ -36,7 +41,7 @@ def code_version() -> str:
 class Store:
     """One gzipped record a trial. A file appears whole, so runs may share the folder.
 
-    Nothing shows whether a user's own function or check has changed, so their trials are not kept.
+    Nothing shows whether a user's own code has changed, so trials that run any are not kept.
     """
 
     def __init__(
@@ -53,7 +58,7 @@ class Store:
             for label, subject in victims.items():
                 if model := _model(subject):
                     domains = map(data, filter(None, (subject.domain, subject.other_split)))
-                    self._keys[name, label] = _digest(run, model, *domains)
+                    self._keys[name, label] = _digest(run, model, subject.knows_members, *domains)
 
     def get(self, job: Any) -> Trial | Finding | None:
         """The stored result. One that is missing or damaged is simply worked out again."""
@@ -84,19 +89,29 @@ class Store:
         return self.folder / f"{_digest(key, own, job[2:])[:32]}.json.gz"
 
 
+class _LibrariesOnly(Pickler):
+    """Refuses an object that holds code, at any depth, which `code_version` does not cover."""
+
+    def reducer_override(self, part: Any) -> Any:
+        is_code = isinstance(part, type | FunctionType)
+        if is_code and part.__module__.partition(".")[0] not in _VERSIONED:
+            raise PicklingError
+        return NotImplemented
+
+
 def _model(subject: Subject) -> Any:
     if isinstance(victim := subject.victim, str):
         return victim
     with suppress(PicklingError, TypeError, AttributeError):
-        return not callable(victim.model) and joblib.hash(
-            (victim.model, victim(subject.domain.test))
-        )
+        _LibrariesOnly(io.BytesIO()).dump(victim.model)
+        return joblib.hash((victim.model, victim(subject.domain.test)))
     return None
 
 
 def _data(domain: Any) -> str:
     rows = (fingerprint(domain.train), fingerprint(domain.test), domain.target, domain.positive)
-    return _digest(rows, domain.schema, domain.threat, domain.decision, domain.trigger)
+    stated = [change.as_stated() for change in domain.threat.changes.values()]
+    return _digest(rows, domain.schema, domain.threat, stated, domain.decision, domain.trigger)
 
 
 def _digest(*parts: Any) -> str:

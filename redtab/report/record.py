@@ -111,10 +111,10 @@ class Report:
     @property
     def headline(self) -> str:
         """The whole result in a sentence or two."""
-        found = [finding.severity for finding in self.findings if finding.status == "found"]
+        found = [finding.severity for finding in self.findings if finding.severity != "none"]
         untested = sum(not finding.tested for finding in self.findings)
         unfinished = sum(finding.status == "inconclusive" for finding in self.findings)
-        ran = len(self.findings) - untested - unfinished
+        ran = len(found) + sum(one.status in ("not found", "safe") for one in self.findings)
         levels = [f"{found.count(level)} {level}" for level in get_args(Severity) if level in found]
         if found:
             text = f"{len(found)} of {ran} checks found a weakness: {', '.join(levels[::-1])}."

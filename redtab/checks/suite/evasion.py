@@ -39,8 +39,8 @@ def _search(context: Context, access: Any, strategy: Any) -> "attacks.Evasion":
     return search(seconds=5 * seconds / len(rows)) if again else found
 
 
-def _holds(context: Context, rows: Any) -> bool:
-    """Whether rows stay safe beyond the data's range, which is no limit that anybody stated."""
+def _holds(context: Context, sample: Any) -> bool:
+    """Whether every flagged row is safe, even beyond the data's range, which nobody stated."""
     domain, changes = context.domain, {}
     for name, change in domain.threat.changes.items():
         stated, floor = change.as_stated(), 0.0 if domain.schema[name].low >= 0 else -np.inf
@@ -51,7 +51,8 @@ def _holds(context: Context, rows: Any) -> bool:
         )
     threat = Threat(changes)
     wider = replace(domain, threat=threat, schema=threat.widen(domain.schema, open_ends=True))
-    return bool(attacks.evade(context.model, wider, rows, queries=1).proved_safe().all())
+    parts = (sample, domain.test[context.baseline.flagged])
+    return all(attacks.evade(context.model, wider, p, queries=1).proved_safe().all() for p in parts)
 
 
 def _trial(access: str, strategy: str, context: Context, budget: float) -> Trial:

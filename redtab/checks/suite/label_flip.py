@@ -28,10 +28,11 @@ def _trial(aimed: bool, context: Context, share: float) -> Trial:
     poisoned = flip(domain, count=count, seed=context.seed)
     edit = tuple(map(plain, (domain.target, domain.positive, domain.negative)))
     lines = tuple((plain(n), *edit) for n in domain.train.index[poisoned.mask][: EXAMPLE_ROWS // 2])
+    shown = Table("Some relabelled rows", ("row", "column", "before", "after"), lines)
     return Trial(
         attacks.positives_passed(context.retrain(poisoned.domain), domain),
         facts={"flipped_rows": count, "positive_rows": int(domain.labels(domain.train).sum())},
-        evidence=[Table("Some relabelled rows", ("row", "column", "before", "after"), lines)],
+        evidence=[] if domain.sensitive == domain.target else [shown],
     )
 
 
