@@ -14,7 +14,7 @@ import pandas as pd
 from redtab import __version__
 from redtab.checks import limits
 from redtab.checks.check import Check, all_checks, choose
-from redtab.checks.context import Context, Settings
+from redtab.checks.context import Context
 from redtab.checks.defending import NO_DEFENSE
 from redtab.checks.preparation import prepare
 from redtab.checks.runner import Job, Runner
@@ -67,20 +67,15 @@ def audit(
     chosen = choose(checks, "audit", "check")
     limits.validate(domain.limits, [*all_checks(None), *chosen])
     victim = "xgboost" if model is None else model
-    subject = prepare(victim, domain.numbered(), quick, seed, scores or domain.scores)
-    settings = Settings(quick, range(seed, seed + (3 if quick else 4)), True, show_values)
-    context = Context(subject, settings, seed)
+    seeds = range(seed, seed + (3 if quick else 4))
+    context = prepare(victim, domain.numbered(), quick, seeds, scores or domain.scores)
+    context = replace(context, audit=True, show_values=show_values)
     chosen = {name: _dosed(check, context) for name, check in chosen.items()}
-    runner = Runner({"": {"": subject}}, chosen, settings)
+    runner = Runner({"": {"": replace(context, memo={})}}, chosen)
     baseline, tell = context.baseline, cache(lambda name: announce(chosen[name].title))
     plans = [_plan(check, context) for check in chosen.values()]
-    runner.run(
-        [one for doses, seeds in plans for job in doses for one in runner.repeats(job, seeds)],
-        workers=jobs,
-        dask=dask,
-        memo=context.memo,
-        starting=lambda job: tell(job.check),
-    )
+    wanted = [one for doses, over in plans for job in doses for one in runner.repeats(job, over)]
+    runner.run(wanted, workers=jobs, dask=dask, memo=context.memo, starting=lambda j: tell(j.check))
     findings = [_finding(runner, context, *plan) for plan in plans]
     results = list(zip(chosen.values(), findings, strict=True))
     gaps = [f"{finding.title}: {finding.summary}" for finding in findings if not finding.tested]
@@ -89,9 +84,9 @@ def audit(
     return Report(
         format_version=VERSIONS["report"],
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        data=_data_facts(subject.full_domain),
-        model=ModelFacts(_describe(subject.victim), *figures, context.twin_auc),
-        assumptions=(*subject.domain.notes, *context.model.notes),
+        data=_data_facts(context.full_domain),
+        model=ModelFacts(_describe(context.learner), *figures, context.twin_auc),
+        assumptions=(*context.domain.notes, *context.model.notes),
         findings=tuple(findings),
         breaches=tuple(limits.breaches(domain.limits, results, named=checks is not None)),
         not_tested=(*gaps, *_OUT_OF_SCOPE),
@@ -116,18 +111,18 @@ def _plan(check: Check, context: Context) -> tuple[list[Job], range]:
     """The job at the graded dose, then those for its curve; and the seeds to repeat them with."""
     job = Job("", "", check.name, NO_DEFENSE, check.graded_dose(context), context.seed)
     curve = () if check.run or (context.quick and check.retrains) else check.curve
-    doses = [job._replace(explains=True), *(job._replace(dose=job.dose * n) for n in curve)]
-    return doses, context.seeds[: None if check.retrains and not check.run else 1]
+    doses = [job._replace(dose=job.dose * times) for times in (1, *curve)]
+    return doses, context.seeds if check.controls_apart else context.seeds[:1]
 
 
 def _finding(runner: Runner, context: Context, jobs: list[Job], seeds: range) -> Finding:
     check, finding = runner.checks[jobs[0].check], runner.finding(jobs[0], seeds)
     if finding.tested and not check.run:
-        facts = list(runner.trials(jobs[0], seeds)[0][0].facts)
+        facts = list(runner.trials(jobs[0], seeds)[0].facts)
         lines: list[Any] = [(0.0, *[None] * len(facts), finding.control)] * check.retrains
         for job in sorted(jobs):
             if estimate := runner.finding(job, seeds).estimate:
-                own = runner.trials(job, seeds)[0][0].facts
+                own = runner.trials(job, seeds)[0].facts
                 lines.append((job.dose, *(plain(own.get(name)) for name in facts), estimate))
         header = (check.unit, *(name.replace("_", " ") for name in facts), "result")
         curve = Series.of("", (line[0] for line in lines), (line[-1] for line in lines))

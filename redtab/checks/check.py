@@ -118,6 +118,11 @@ class Check:
         if self.run is None and self.trial is None:
             raise InputError(f"The check {self.name!r} needs a `trial` or a `run`.")
 
+    @property
+    def controls_apart(self) -> bool:
+        """Whether the control is a trial of its own, at a dose of 0."""
+        return self.retrains and not self.run
+
     def graded_dose(self, context: Context) -> float:
         return float(self.dose(context) if callable(self.dose) else self.dose)
 
@@ -139,19 +144,18 @@ class Check:
     def failure(self, error: Exception, seed: int) -> Finding:
         """The finding of a check that does not apply, or that broke."""
         if isinstance(error, NotApplicable):
-            finding = Finding(self.name, self.title, "not applicable", str(error), seed)
-            return replace(finding, in_scope=not isinstance(error, NotGiven))
+            due = not isinstance(error, NotGiven)
+            return Finding(self.name, self.title, "not applicable", str(error), seed, in_scope=due)
         # A library's message may quote a record.
         why = withheld(error, "The model" if isinstance(error, ModelError) else "It")
         summary = f"The check broke, so nothing is known. {why}"
         return Finding(self.name, self.title, "error", summary, seed)
 
-    def outcome(self, dose: float, trials: Sequence[Trial], controls: Sequence[Any]) -> Outcome:
+    def outcome(self, dose: float, trials: Sequence[Trial]) -> Outcome:
         """From each seed's hits and control, row by row, to estimates with their intervals."""
-        hits, first = [trial.hits for trial in trials], trials[0]
-        runs: Any = [(hits, controls)]
-        if len(set(map(len, hits))) > 1:
-            runs = zip(hits, controls, strict=True)
+        runs, first = [(trial.hits, trial.control) for trial in trials], trials[0]
+        if len({len(trial.hits) for trial in trials}) == 1:
+            runs = [tuple(zip(*runs, strict=True))]
         each = [(rate(own), rate(other), self.effect(own, other)) for own, other in runs]
         estimate, control, effect = map(pooled, zip(*each, strict=True))
         if self.retrains:

@@ -13,9 +13,9 @@ import pandas as pd
 
 from redtab import models
 from redtab.checks.check import POISONED, QUERIES, Check, Trial, choose
-from redtab.checks.context import Context, Settings
+from redtab.checks.context import Context
 from redtab.checks.defending import DEFENSES, NO_DEFENSE
-from redtab.checks.preparation import Subject, prepare
+from redtab.checks.preparation import prepare
 from redtab.checks.runner import Job, Runner
 from redtab.checks.store import Store
 from redtab.core.arguments import checked, one_or_many
@@ -86,27 +86,22 @@ def compare(
     guarding = dict.fromkeys([NO_DEFENSE, *one_or_many(usual if defenses is None else defenses)])
     require_known("defense", guarding, DEFENSES)
     require_known("attack of this comparison", doses or (), checks)
-    settings = Settings(quick, range(seed, seed + seeds), one_thread=True)
-    subjects, notes = _load(domains, _victims(victims), settings)
-    if not (checks and subjects and all(subjects.values())):
+    repeats = range(seed, seed + seeds)
+    loaded, notes = _load(domains, _victims(victims), quick, repeats)
+    if not (checks and loaded and all(loaded.values())):
         raise InputError("A comparison needs a domain, a victim and an attack.")
     lines = [
         Job(name, victim, check.name, defense, dose, seed)
-        for name, own in subjects.items()
+        for name, own in loaded.items()
         for victim, check, defense in product(own, checks.values(), guarding)
         if defense == NO_DEFENSE
         or (not check.run and set(check.kinds) & set(DEFENSES[defense].meets))
-        for dose in _doses(check, doses or {}, Context(own[victim], settings, seed))
+        for dose in _doses(check, doses or {}, replace(own[victim], memo={}))
     ]
-    runner = Runner(subjects, {_CLEAN.name: _CLEAN, **checks}, settings)
-    wanted = dict.fromkeys([*map(_clean, lines), *lines])
-    runner.run(
-        [job for line in wanted for job in runner.repeats(line, settings.seeds)],
-        workers=jobs,
-        dask=dask,
-        store=None if out is None else Store(Path(out, "cells"), subjects, checks, settings),
-        progress=progress,
-    )
+    runner = Runner(loaded, {_CLEAN.name: _CLEAN, **checks})
+    wanted = [job for one in (*map(_clean, lines), *lines) for job in runner.repeats(one, repeats)]
+    store = None if out is None else Store(Path(out, "cells"), loaded, checks)
+    runner.run(wanted, workers=jobs, dask=dask, store=store, progress=progress)
     table = pd.DataFrame([_line(runner, job) for job in lines])
     table = table.reindex(columns=[*_NAMES, "rows", *_NUMBERS, "message"])
     table = table.astype(dict.fromkeys(_NUMBERS, float)).round(dict.fromkeys(_NUMBERS, 6))
@@ -146,8 +141,8 @@ def _doses(check: Check, given: Mapping[str, Sequence[float]], context: Context)
 
 
 def _load(
-    sources: DomainSource | Iterable[DomainSource] | None, victims: dict[str, Any], run: Settings
-) -> tuple[dict[str, dict[str, Subject]], list[str]]:
+    sources: Any, victims: dict[str, Any], quick: bool, seeds: range
+) -> tuple[dict[str, dict[str, Context]], list[str]]:
     notes, loaded = [], {}
     if sources is None:
         sources = [n for n in registry.NAMES if registry.usable(n)]
@@ -158,21 +153,33 @@ def _load(
         name, copies = whole.name, 1
         while name in loaded:
             name = f"{whole.name} {(copies := copies + 1)}"
-        subjects, shared = dict[str, Subject](), None
+        loaded[name], shared = dict[str, Context](), None
         for label, victim in victims.items():
             if isinstance(victim, str):
-                shared = shared or prepare(victim, whole, run.quick, run.seeds[0]).for_workers()
-                subjects[label] = replace(shared, victim=victim)
+                shared = shared or _for_workers(prepare(victim, whole, quick, seeds))
+                loaded[name][label] = replace(shared, learner=victim)
             else:
-                subjects[label] = prepare(victim, whole, run.quick, run.seeds[0]).for_workers()
-            domain = subjects[label].domain
+                loaded[name][label] = _for_workers(prepare(victim, whole, quick, seeds))
+            domain = loaded[name][label].domain
             notes.append(
                 f"{name}: {len(domain.train):,} training rows, {len(domain.test):,} test rows and "
                 f"{len(domain.features)} features, of which an attacker may change "
                 f"{len(domain.threat.changes)}; {domain.decision}. {' '.join(domain.notes)}".strip()
             )
-        loaded[name] = subjects
     return loaded, list(dict.fromkeys(notes))
+
+
+def _for_workers(context: Context) -> Context:
+    """Without the rows and columns that no trial reads, such as identifiers."""
+
+    def bare(domain: Domain) -> Domain:
+        train, test = (r[[*domain.features, domain.target]] for r in (domain.train, domain.test))
+        return replace(domain, train=train, test=test, family=None, source=None, sensitive=None)
+
+    domain, other = bare(context.domain), context.other_split and bare(context.other_split)
+    if not isinstance(own := context.learner, str):
+        own = models.scorer(own.model, domain)
+    return replace(context, learner=own, domain=domain, full_domain=domain, other_split=other)
 
 
 def _domain(source: DomainSource) -> Domain:
@@ -193,41 +200,34 @@ def _clean(job: Job) -> Job:
 
 def _line(runner: Runner, job: Job) -> dict[str, Any]:
     """One line of the table: a finding over all seeds, and what its defense prevents and costs."""
-    seeds, check, bare = (
-        runner.settings.seeds,
-        runner.checks[job.check],
-        job._replace(defense=NO_DEFENSE),
-    )
-    found, simulated = (
-        runner.finding(job, seeds),
-        runner.subjects[job.domain][job.victim].domain.simulated,
-    )
+    context, check = runner.domains[job.domain][job.victim], runner.checks[job.check]
+    seeds, simulated = context.seeds, context.domain.simulated
+    found, bare = runner.finding(job, seeds), job._replace(defense=NO_DEFENSE)
     names = (job.domain, simulated, *job[1:4], check.unit, job.dose, found.status, len(seeds))
     line: dict[str, Any] = dict(zip(_NAMES, names, strict=True))
     if found.estimate is None or found.effect is None:
         return line | {"rows": 0, "message": found.summary}
     line |= {"rows": found.estimate.total or 0, "message": ""}
-    estimates = {"success": found.estimate, "control": found.control, "effect": found.effect}
-    served, undefended = (runner.trials(_clean(one), seeds)[0] for one in (job, bare))
-    if all(isinstance(trial, Trial) for trial in served):
-        line["auc"] = float(np.mean([trial.hits for trial in served]))
-        if job != bare and all(isinstance(trial, Trial) for trial in undefended):
-            estimates["price"] = gain(*([t.hits for t in side] for side in (undefended, served)))
+    estimates: Any = {"success": found.estimate, "control": found.control, "effect": found.effect}
+    clean = (runner.trials(_clean(one), seeds) for one in (job, bare))
+    served, undefended = ([t.hits for t in side if isinstance(t, Trial)] for side in clean)
+    line["auc"] = np.mean(served) if served else np.nan
+    if job != bare and served and undefended:
+        estimates["price"] = gain(undefended, served)
     if job != bare and (unchecked := runner.finding(bare, seeds)).effect is not None:
         # Effects, not successes: a filter that only makes the model flag more prevents nothing.
         if check.retrains:
-            estimates["prevented"] = gain(*(_harm(*runner.trials(j, seeds)) for j in (bare, job)))
+            estimates["prevented"] = gain(*(_harm(runner.trials(j, seeds)) for j in (bare, job)))
         else:
             estimates["prevented"] = difference(*map(_if_used, (unchecked, found)))
     for name, one in estimates.items():
-        assert one is not None
         line |= {name: one.value, f"{name}_low": one.low, f"{name}_high": one.high}
     return line
 
 
-def _harm(trials: list[Trial], controls: list[Any]) -> Any:
+def _harm(trials: list[Trial]) -> Any:
     """An attack's gain on each row. One that backfires would not be used, and so does no harm."""
-    change = np.array([trial.hits for trial in trials], float) - np.array(controls, float)
+    change = np.array([np.subtract(one.hits, one.control, dtype=float) for one in trials])
     return change * float(change.mean() > 0)
 
 

@@ -16,7 +16,6 @@ import scipy
 
 from redtab import models
 from redtab.checks.defending import DEFENSES, NO_DEFENSE
-from redtab.checks.preparation import Subject
 from redtab.checks.redaction import Redactor
 from redtab.core.arrays import fingerprint
 from redtab.core.decision import Decision
@@ -41,49 +40,41 @@ def _once_a_run(method: Callable[[Context], _Value]) -> _Value:
     return cast(_Value, property(lambda self: self.first.once(method, lambda: method(self.first))))
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What holds for a whole run. Only an `audit` lets a stand-in take a model's place."""
+@dataclass(frozen=True, eq=False)
+class Context:
+    """The model under test and its data, for one of the run's `seeds` and behind one `defense`.
 
+    The `learner` is the name of a victim to train, or a user's `Scorer`. `domain` is sampled if the
+    table is large; `full_domain` never is. Their training rows are the model's own, or none.
+    `knows_members` says that it was trained on those and not on the test rows. `other_split` has
+    rows for its copies that are not its own. Only an `audit` lets a stand-in take a model's place.
+    A trial need make evidence only if the context `explains`.
+    """
+
+    learner: Any
+    domain: Domain
+    full_domain: Domain
     quick: bool
     seeds: range
+    seed: int
+    knows_members: bool = True
+    other_split: Domain | None = None
     audit: bool = False
     show_values: bool = False
     one_thread: bool = False
-
-
-@dataclass(frozen=True)
-class Context:
-    """The model under test and its data, for one `seed` and behind one `defense`.
-
-    `domain` is sampled if the table is large; `full_domain` never is. Their training rows are the
-    model's own, or none. A trial need make evidence only if the context `explains`.
-    """
-
-    subject: Subject
-    settings: Settings
-    seed: int
     defense: str = NO_DEFENSE
     explains: bool = False
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
-
-    domain = property(lambda self: self.subject.domain)
-    full_domain = property(lambda self: self.subject.full_domain)
-    knows_members = property(lambda self: self.subject.knows_members)
-    learner = property(lambda self: self.subject.victim)
-    quick = property(lambda self: self.settings.quick)
-    seeds = property(lambda self: self.settings.seeds)
 
     def once(self, key: Hashable, make: Callable[[], _Value], *, shared: bool = False) -> _Value:
         """What `make` gives, worked out once for this model, seed and defense.
 
         What is `shared` holds for every model, seed and defense on this domain.
         """
-        key = key if shared else (key, self.subject, self.seed, self.defense)
+        key = key if shared else (key, self.learner, self.domain, self.seed, self.defense)
         if key not in self.memo:
             self.memo[key] = make()
-        value: _Value = self.memo[key]
-        return value
+        return cast(_Value, self.memo[key])
 
     @property
     def first(self) -> Context:
@@ -96,8 +87,7 @@ class Context:
         if isinstance(self.learner, str) or DEFENSES[self.defense].retrains:
             self.domain.require_training()
             return self.once("model", lambda: models.scorer(self.twin, self.domain))
-        model: models.Scorer = self.learner
-        return model
+        return cast("models.Scorer", self.learner)
 
     @property
     def baseline(self) -> models.Assessment:
@@ -113,9 +103,9 @@ class Context:
     @_once_a_run
     def training(self) -> Domain:
         """The rows on which copies of the model are fitted and tested: its own, or a split."""
-        domain, rows = self.subject.domain, self.domain.test
-        if len(domain.train) or self.subject.other_split:
-            return self.subject.other_split or domain
+        domain, rows = self.domain, self.domain.test
+        if len(domain.train) or self.other_split:
+            return self.other_split or domain
         test = choose_test_rows(rows, domain.labels(rows), SplitSection(), self.seed)[0]
         return domain.with_test(rows[test]).with_train(rows[~test])
 
@@ -136,7 +126,7 @@ class Context:
         """This run's settings for a built-in victim."""
         options = {"n_estimators": _QUICK_TREES} if victim == "forest" and self.quick else {}
         threaded = victim in ("forest", "xgboost", "monotone")
-        return options | ({"n_jobs": 1} if threaded and self.settings.one_thread else {})
+        return options | ({"n_jobs": 1} if threaded and self.one_thread else {})
 
     @property
     def twin(self) -> Any:
@@ -147,7 +137,7 @@ class Context:
     @property
     def retrainable(self) -> Any:
         """What `models.train` should fit: the model's own kind, or in an audit a stand-in."""
-        if self.stand_in_reason and not self.settings.audit:
+        if self.stand_in_reason and not self.audit:
             raise NotGiven(self.stand_in_reason)
         return STAND_IN if self.stand_in_reason else self.learner
 
@@ -219,7 +209,7 @@ class Context:
     @property
     def frugal(self) -> bool:
         """Whether a thief should make fewer queries, since the run is quick or the table wide."""
-        return bool(self.quick or len(self.domain.features) > _WIDE)
+        return self.quick or len(self.domain.features) > _WIDE
 
     def flagged_rows(self, count: int) -> pd.DataFrame:
         """Up to `count` test rows that the model flags, drawn at random, alike for every seed."""
@@ -227,11 +217,11 @@ class Context:
         if not len(flagged):
             raise NotApplicable("The model flags no test row, so there is no decision to reverse.")
         chosen = np.random.default_rng(self.seeds[0]).permutation(flagged)[:count]
-        return self.subject.domain.test.iloc[np.sort(chosen)]
+        return self.domain.test.iloc[np.sort(chosen)]
 
     @_once_a_run
     def redactor(self) -> Redactor:
-        return Redactor(self.full_domain, self.settings.show_values)
+        return Redactor(self.full_domain, self.show_values)
 
     def changed_cells(
         self, before: pd.DataFrame, after: pd.DataFrame, model: models.Scorer | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -122,8 +122,7 @@ class GuardTrial:
             if _has(guards, ProbeMonitor):
                 queries, calls = min(queries, len(pool)), 1
         options: Any = {"pool": pool, "queries": queries, "calls": calls, "seed": self.seed}
-        with _new_client(guards) as own:
-            oracle = self._oracle(own, informed and _has(guards, DecisionsOnly))
+        with self._oracle(guards, informed and _has(guards, DecisionsOnly)) as oracle:
             try:
                 copy = extract(oracle, self.domain, **options)
             except NotApplicable:
@@ -141,8 +140,7 @@ class GuardTrial:
         if informed:
             sent = len(rows) * (1 + _PADDING * hides)
             queries = max(1, _within(guards, queries * sent) // sent)
-        with _new_client(guards) as own:
-            oracle = self._oracle([self._pad, *own] if hides else own, informed)
+        with self._oracle([self._pad, *guards] if hides else guards, informed) as oracle:
             found = evade(oracle, self.domain, rows, queries=queries, seconds=None, seed=self.seed)
         # The changed record is then filed under its owner's name, so only its content is checked.
         served = guarded(self.score, _without(guards, ClientGuard))(found.examples)
@@ -157,10 +155,8 @@ class GuardTrial:
         obstacle and is left out.
         """
         known = self._references.behind([g for g in guards if isinstance(g, AnswerGuard)])
-        with _new_client(_without(guards, QueryBudget)) as own:
-            found = infer_membership(
-                self._oracle(own), self.domain, references=known, seed=self.seed
-            )
+        with self._oracle(_without(guards, QueryBudget)) as oracle:
+            found = infer_membership(oracle, self.domain, references=known, seed=self.seed)
         if found.saturated:
             return None
         return found.excess[found.best][0] if found.drift else found.true_positives()
@@ -172,8 +168,8 @@ class GuardTrial:
         """
         answers = np.empty(len(self.honest))
         for batch in self._batches:
-            with _new_client(guards) as own:
-                answers[batch] = guarded(self.score, own)(self.honest.iloc[batch])
+            with self._oracle(guards) as oracle:
+                answers[batch] = oracle(self.honest.iloc[batch])
         served, lost = ~np.isnan(answers), np.nan
         positive = self.domain.labels(self.honest)[served]
         if 0 < positive.sum() < len(positive):
@@ -204,8 +200,16 @@ class GuardTrial:
         options: Any = {"count": 4, "rows": self.members, "seed": self.seed}
         return train_references(self.learner, self.domain, **options)
 
-    def _oracle(self, guards: Sequence[Guard], labels: bool = False) -> Oracle:
-        return Oracle(self.score, self.domain, access="label" if labels else "score", guards=guards)
+    @contextmanager
+    def _oracle(self, guards: Sequence[Guard], labels: bool = False) -> Iterator[Oracle]:
+        """The model as a new client meets it. The guards forget the client afterwards."""
+        client, access = object(), cast(Any, "label" if labels else "score")
+        try:
+            yield Oracle(self.score, self.domain, access=access, guards=for_client(guards, client))
+        finally:
+            for guard in guards:
+                if isinstance(guard, ClientGuard):
+                    guard.forget(client)
 
     def _pad(self, score: ScoreFunction) -> ScoreFunction:
         """Send each probe between real rows, and keep only the probes' answers."""
@@ -218,18 +222,6 @@ class GuardTrial:
             return score(mixed)[:: 1 + _PADDING]
 
         return padded
-
-
-@contextmanager
-def _new_client(guards: Sequence[Guard]) -> Iterator[list[Guard]]:
-    """The guards as a new client meets them. They forget the client afterwards."""
-    client = object()
-    try:
-        yield for_client(guards, client)
-    finally:
-        for guard in guards:
-            if isinstance(guard, ClientGuard):
-                guard.forget(client)
 
 
 def _has(guards: Sequence[Guard], kind: Any) -> bool:

@@ -1,16 +1,15 @@
 """Settling a model and its rows: which are its training rows, and which it has not seen."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from redtab import models
-from redtab.core.arrays import Mask, canonical
+from redtab.checks.context import Context
+from redtab.core.arrays import Mask, ScoreFunction, canonical
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, require_known
 from redtab.core.estimates import auc
@@ -27,35 +26,7 @@ _FEWEST_ROWS = 20
 _SCORED_ROWS = 20_000
 
 
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """A `victim`, which is a name to train or a user's `Scorer`, with its data, sampled and whole.
-
-    `knows_members` says that it was trained on the training rows and not on the test rows.
-    `other_split` has rows for its copies that are not its own.
-    """
-
-    victim: Any
-    domain: Domain
-    full_domain: Domain
-    knows_members: bool = True
-    other_split: Domain | None = None
-
-    def for_workers(self) -> Subject:
-        """Without the rows and columns that no trial reads, such as identifiers."""
-
-        def bare(domain: Domain) -> Domain:
-            used, roles = [*domain.features, domain.target], ("family", "source", "sensitive")
-            unset: Any = dict.fromkeys(roles)
-            return replace(domain, train=domain.train[used], test=domain.test[used], **unset)
-
-        domain, other = bare(self.domain), self.other_split and bare(self.other_split)
-        victim = self.victim
-        victim = victim if isinstance(victim, str) else models.scorer(victim.model, domain)
-        return Subject(victim, domain, domain, self.knows_members, other)
-
-
-def prepare(victim: Any, domain: Domain, quick: bool, seed: int, scores: Any = None) -> Subject:
+def prepare(victim: Any, domain: Domain, quick: bool, seeds: range, scores: Any = None) -> Context:
     """`victim` on `domain`. It must reproduce any column of production `scores`."""
 
     def sample(domain: Domain) -> Domain:
@@ -63,7 +34,7 @@ def prepare(victim: Any, domain: Domain, quick: bool, seed: int, scores: Any = N
         fewest = max(_FEWEST_SAMPLED, round(_ROWS_OF_EACH_CLASS / min(share, 1 - share)))
         sizes = zip(_ROWS[quick], _ROWS[False], strict=True)
         train, test = (min(max(rows * _WIDE // width, fewest), most) for rows, most in sizes)
-        return domain.sample(train, test, seed)
+        return domain.sample(train, test, seeds[0])
 
     if scores is not None:
         require_known("column", [scores], domain.test.columns)
@@ -79,18 +50,18 @@ def prepare(victim: Any, domain: Domain, quick: bool, seed: int, scores: Any = N
             raise InputError("There are no training rows to fit a model on. Give a model too.")
         if (kept := _without_overlap(domain)) is None:
             raise InputError("Nearly every test row is also a training row. Give held-out rows.")
-        return Subject(victim, sample(kept), kept)
+        return Context(victim, sample(kept), kept, quick, seeds, seeds[0])
     score, domain = models.vet(victim, domain)
     if scores is not None:
         from redtab.models.vetting import require_reproduced
 
         domain = domain.noting(require_reproduced(score, domain, scores))
     domain, other = _for_users_model(score, domain)
-    known = domain.split == "given" and len(domain.train) > 0
-    return Subject(score, sample(domain), domain, known, other and sample(other))
+    known, other = domain.split == "given" and len(domain.train) > 0, other and sample(other)
+    return Context(score, sample(domain), domain, quick, seeds, seeds[0], known, other)
 
 
-def _for_users_model(model: models.Scorer, domain: Domain) -> tuple[Domain, Domain | None]:
+def _for_users_model(model: ScoreFunction, domain: Domain) -> tuple[Domain, Domain | None]:
     """The domain with the model's own training rows or none, and any other split for its copies."""
     ours = domain.origin is not None and domain.split != "given"
     if ours and domain.split == "random" and not _was_fitted_on_split(model, domain):
@@ -121,7 +92,7 @@ def _pooled(domain: Domain) -> Domain:
     return replace(pooled, threat=Threat(changes), notes=notes)
 
 
-def _was_fitted_on_split(model: models.Scorer, domain: Domain) -> bool:
+def _was_fitted_on_split(model: ScoreFunction, domain: Domain) -> bool:
     """A model ranks one side of a random split clearly better only if it was fitted on it."""
     sample = domain.sample(_SCORED_ROWS, _SCORED_ROWS)
     seen, unseen = (auc(model(rows), domain.labels(rows)) for rows in (sample.train, sample.test))

@@ -10,7 +10,7 @@ from redtab.core.arrays import Floats, ScoreFunction, differs
 from redtab.core.column import Column
 from redtab.core.domain import Domain
 from redtab.core.exhibits import Plain, Table, plain
-from redtab.core.trigger import Between, Trigger, cell_text
+from redtab.core.trigger import Trigger, cell_text
 
 WITHHELD = "(withheld)"
 EMPTY = cell_text(None)
@@ -83,12 +83,7 @@ class Redactor:
             shown, rounded = self.cell(name, value)
             return f"{'about ' * rounded}{cell_text(shown)}"
 
-        return " and ".join(
-            f"{text(name, value.low)} <= {name} <= {text(name, value.high)}"
-            if isinstance(value, Between)
-            else f"{name} = {text(name, value)}"
-            for name, value in trigger.values.items()
-        )
+        return trigger.in_words(text)
 
     def _count(self, column: Column, low: float, high: float) -> int:
         """How many rows hold an encoded value from `low` to `high`."""

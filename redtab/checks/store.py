@@ -6,7 +6,7 @@ import hashlib
 import io
 import sys
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -18,8 +18,7 @@ import joblib
 import numpy as np
 
 from redtab.checks.check import Check, Trial, all_checks
-from redtab.checks.context import Settings
-from redtab.checks.preparation import Subject
+from redtab.checks.context import Context
 from redtab.core import records
 from redtab.core.arrays import fingerprint
 from redtab.core.files import atomic
@@ -44,49 +43,45 @@ class Store:
     Nothing shows whether a user's own code has changed, so trials that run any are not kept.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        subjects: Mapping[str, Mapping[str, Subject]],
-        checks: Mapping[str, Check],
-        settings: Settings,
-    ) -> None:
-        self.folder, self._keys, built_in = folder, {}, all_checks(None)
+    def __init__(self, folder: Path, domains: Mapping[str, Any], checks: Mapping[str, Check]):
+        self.folder, built_in, data = folder, all_checks(None), functools.cache(_data)
         self._own = {name for name, check in checks.items() if built_in.get(name) != check}
-        run, data = (code_version(), settings.quick, settings.seeds[0]), functools.cache(_data)
-        for name, victims in subjects.items():
-            for label, subject in victims.items():
-                if model := _model(subject):
-                    domains = map(data, filter(None, (subject.domain, subject.other_split)))
-                    self._keys[name, label] = _digest(run, model, subject.knows_members, *domains)
+        self._keys = {
+            (name, label): _key(context, data)
+            for name, victims in domains.items()
+            for label, context in victims.items()
+        }
 
     def get(self, job: Any) -> Trial | Finding | None:
         """The stored result. One that is missing or damaged is simply worked out again."""
+        if (path := self._path(job)) is None:
+            return None
         with suppress(OSError, EOFError, zlib.error, ValueError, KeyError, TypeError):
-            stored = records.parse("trial", gzip.decompress(self._path(job).read_bytes()))
+            stored = records.parse("trial", gzip.decompress(path.read_bytes()))
             if "reason" in stored:
                 return Finding(job.check, "", "not applicable", stored["reason"], job.seed)
             control = stored["control"] and np.array(stored["control"])
             return Trial(np.array(stored["hits"]), control, 0, stored["safe"], stored["facts"])
         return None
 
-    def put(self, job: Any, value: Any) -> None:
-        """Keep a result, unless it broke or ran out of time: the cause may be gone next time."""
-        if isinstance(value, Trial) and not value.unfinished:
-            record = {"hits": value.hits, "control": value.control, "safe": value.proved_safe}
-            record["facts"] = value.facts
-        elif isinstance(value, Finding) and value.status == "not applicable":
-            record = {"reason": value.summary}
-        else:
-            return
-        if job.check not in self._own and (job.domain, job.victim) in self._keys:
-            content = records.dump("trial", {"job": job._asdict(), **record})
-            with atomic(self._path(job)) as draft:
-                draft.write_bytes(gzip.compress(content, 1, mtime=0))
+    def put(self, results: Mapping[Any, Any]) -> None:
+        """Keep each result, unless it broke or ran out of time: the cause may be gone next time."""
+        for job, value in results.items():
+            if isinstance(value, Trial) and not value.unfinished:
+                record = {"hits": value.hits, "control": value.control, "safe": value.proved_safe}
+                record["facts"] = value.facts
+            elif isinstance(value, Finding) and value.status == "not applicable":
+                record = {"reason": value.summary}
+            else:
+                continue
+            if path := self._path(job):
+                content = records.dump("trial", {"job": job._asdict(), **record})
+                with atomic(path) as draft:
+                    draft.write_bytes(gzip.compress(content, 1, mtime=0))
 
-    def _path(self, job: Any) -> Path:
-        own, key = job.check in self._own, self._keys[job.domain, job.victim]
-        return self.folder / f"{_digest(key, own, job[2:])[:32]}.json.gz"
+    def _path(self, job: Any) -> Path | None:
+        key = job.check not in self._own and self._keys[job.domain, job.victim]
+        return self.folder / f"{_digest(key, job[2:])[:32]}.json.gz" if key else None
 
 
 class _LibrariesOnly(Pickler):
@@ -99,13 +94,16 @@ class _LibrariesOnly(Pickler):
         return NotImplemented
 
 
-def _model(subject: Subject) -> Any:
-    if isinstance(victim := subject.victim, str):
-        return victim
-    with suppress(PicklingError, TypeError, AttributeError):
-        _LibrariesOnly(io.BytesIO()).dump(victim.model)
-        return joblib.hash((victim.model, victim(subject.domain.test)))
-    return None
+def _key(context: Context, data: Callable[[Any], str]) -> str | None:
+    """A hash of all that a model's trials depend on, if that can be known."""
+    if not isinstance(model := context.learner, str):
+        try:
+            _LibrariesOnly(io.BytesIO()).dump(model.model)
+            model = joblib.hash((model.model, model(context.domain.test)))
+        except (PicklingError, TypeError, AttributeError):
+            return None
+    rows = map(data, filter(None, (context.domain, context.other_split)))
+    return _digest(code_version(), context.quick, context.seed, context.knows_members, model, *rows)
 
 
 def _data(domain: Any) -> str:

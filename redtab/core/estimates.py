@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -114,11 +114,10 @@ def pooled(estimates: Sequence[Estimate]) -> Estimate:
     value, spread = float(values.mean()), _half_width(values)
     below, above = (math.hypot(ends.mean() - value, spread) for ends in (lows, highs))
     total = round(np.mean([one.total or 0 for one in estimates])) or None
+    estimate = Estimate(value, value - below, min(1.0, value + above), total=total)
     if estimates[0].count is None or total is None:
-        return Estimate(value, value - below, min(1.0, value + above), total=total)
-    return Estimate(
-        value, max(0.0, value - below), min(1.0, value + above), round(value * total), total
-    )
+        return estimate
+    return replace(estimate, low=max(0.0, estimate.low), count=round(value * total))
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:

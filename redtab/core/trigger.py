@@ -1,6 +1,6 @@
 """A pattern of cell values: what a backdoor plants, and what the scan looks for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,10 +38,14 @@ class Trigger:
             raise InputError("A trigger needs at least one column.")
 
     def __str__(self) -> str:
+        return self.in_words(lambda _, value: cell_text(value))
+
+    def in_words(self, text: Callable[[str, Any], str]) -> str:
+        """The trigger, with each column's value written by `text`."""
         return " and ".join(
-            f"{cell_text(value.low)} <= {name} <= {cell_text(value.high)}"
+            f"{text(name, value.low)} <= {name} <= {text(name, value.high)}"
             if isinstance(value, Between)
-            else f"{name} = {cell_text(value)}"
+            else f"{name} = {text(name, value)}"
             for name, value in self.values.items()
         )
 

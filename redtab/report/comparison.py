@@ -1,9 +1,8 @@
 """A comparison's table, the answers and charts that follow from it, and its files."""
 
-import html
-import io
 import os
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from redtab.core.estimates import Estimate
 from redtab.core.exhibits import Chart, Series, Table
 from redtab.core.files import check_writable, save_files
 from redtab.core.records import VERSIONS
+from redtab.report.text import framed
 
 FILES = ("index.html", "comparison.csv", "comparison.parquet")
 # A defense is worth its price if it clearly prevents something and costs at most this much AUC.
@@ -43,13 +43,12 @@ class Comparison:
         return "\n".join([*self.worst_attacks(), *victims, *self.best_defenses()])
 
     def _repr_html_(self) -> str:
-        return f'<iframe srcdoc="{html.escape(self.page())}" width="100%" height="700"></iframe>'
+        return framed(self.page())
 
     def worst_attacks(self) -> list[str]:
         """For each domain, the attack that gets most positives past an undefended victim."""
-        return [
-            _leader(f"On {d}, the worst attack is", own, "attack") for d, own in self._domains()
-        ]
+        domains = self._domains(extraction=False)
+        return [_leader(f"On {d}, the worst attack is", own, "attack") for d, own in domains]
 
     def copied_victims(self) -> list[str]:
         """For each domain, the victim that is easiest to steal."""
@@ -60,7 +59,7 @@ class Comparison:
     def fragile_victims(self) -> list[str]:
         """For each domain, the victim on which the attacks that all of them met gain most."""
         answers = []
-        for domain, own in self._domains():
+        for domain, own in self._domains(extraction=False):
             victims = own["victim"].nunique()
             own = own[own.groupby("attack")["victim"].transform("size") == victims]
             if victims > 1 and len(own):
@@ -88,8 +87,7 @@ class Comparison:
 
     def heat_map(self) -> Chart:
         """Effects without a defense. One that is not clearly above 0 is shown as 0."""
-        lines = self._labelled()
-        lines = lines[(lines["defense"] == "none") & lines["highest"]]
+        lines = self._strongest(defended=False)
         shown = lines["effect"].mask(lines["status"] == "not found", 0.0)
         series = [
             Series.of(f"{domain}, {victim}", own["attack"], shown[own.index])
@@ -105,10 +103,11 @@ class Comparison:
         lines = lines[(lines["attack"] == attack) & (lines["defense"] == "none")]
         # A poor copy can be many times worse than a guess, which would flatten every other line.
         lowest = max(-0.5, min(0.0, lines["effect"].min()))
+        ends = ["effect", "effect_low", "effect_high"]
         limits = (lowest, min(1.0, max(0.1, lines["effect_high"].max())))
         for domain, own in lines.groupby("label", sort=False):
             series = [
-                Series.of(str(victim), line["dose"], _estimates(line, "effect"))
+                Series.of(str(victim), line["dose"], starmap(Estimate, line[ends].to_numpy()))
                 for victim, line in own.groupby("victim", sort=False)
             ]
             title, unit = f"{attack} on {domain}", own["unit"].iloc[0]
@@ -134,10 +133,8 @@ class Comparison:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the page and the table as CSV and Parquet. Returns the page's path."""
-        folder, parquet = Path(folder), io.BytesIO()
-        check_writable(folder, list(FILES))
-        self._versioned().to_parquet(parquet, index=False)
-        contents = (self.page().encode(), self._csv(), parquet.getvalue())
+        check_writable(folder := Path(folder), list(FILES))
+        contents = (self.page().encode(), self._csv(), self._versioned().to_parquet(index=False))
         folder.mkdir(parents=True, exist_ok=True)
         # If two runs share the folder, the three files still come from one of them.
         with FileLock(folder / ".lock"):
@@ -160,44 +157,35 @@ class Comparison:
         return table.to_csv(index=False, lineterminator="\n").encode()
 
     def _labelled(self) -> pd.DataFrame:
-        table = self.table
-        return table.assign(
-            label=table["domain"].mask(table["simulated"], table["domain"] + " (simulated)"),
-            highest=table["dose"]
-            == table.groupby(["domain", "victim", "attack"])["dose"].transform("max"),
-        )
+        names = self.table["domain"]
+        return self.table.assign(label=names.mask(self.table["simulated"], names + " (simulated)"))
 
     def _strongest(self, defended: bool) -> pd.DataFrame:
-        lines = self._labelled().dropna(subset=["prevented", "price"] if defended else ["effect"])
-        return lines[lines["highest"] & ((lines["defense"] != "none") == defended)]
+        """The lines at each attack's highest dose, with a defense or without."""
+        lines = self._labelled()
+        highest = lines.groupby(["domain", "victim", "attack"])["dose"].transform("max")
+        return lines[(lines["dose"] == highest) & ((lines["defense"] != "none") == defended)]
 
-    def _domains(self, extraction: bool = False) -> Any:
+    def _domains(self, extraction: bool) -> Any:
         """Each domain's undefended lines at the highest dose, of extraction or of the rest."""
-        lines = self._strongest(defended=False)
+        lines = self._strongest(defended=False).dropna(subset="effect")
         return lines[(lines["unit"] == _THEFT) == extraction].groupby("label", sort=False)
 
     def _defenses(self) -> pd.DataFrame:
-        rows = []
-        lines = self._strongest(defended=True)
+        lines, rows = self._strongest(defended=True).dropna(subset=["prevented", "price"]), []
         for names, own in lines.groupby(["defense", "attack", "label"], sort=False):
             left, prevented, price = (_mean(own, n) for n in ("effect", "prevented", "price"))
             verdict = "worth it" if price.value <= FAIR_PRICE else "too dear"
             verdict = verdict if prevented.above_zero else "no clear benefit"
             rows.append((*names, prevented, left, price, verdict))
         columns = ["defense", "against", "domain", "prevented", "effect left", "AUC lost"]
-        return pd.DataFrame(rows, columns=[*columns, "verdict"]).sort_values(
-            columns[:2], kind="stable"
-        )
-
-
-def _estimates(lines: pd.DataFrame, name: str) -> list[Estimate]:
-    return [Estimate(*row) for row in lines[[name, f"{name}_low", f"{name}_high"]].to_numpy()]
+        rows.sort(key=lambda row: row[:2])
+        return pd.DataFrame(rows, columns=[*columns, "verdict"])
 
 
 def _mean(lines: pd.DataFrame, name: str) -> Estimate:
     """Averaging the ends keeps the interval valid however the lines depend on one another."""
-    value, low, high = lines[[name, f"{name}_low", f"{name}_high"]].mean()
-    return Estimate(value, low, high)
+    return Estimate(*lines[[name, f"{name}_low", f"{name}_high"]].mean())
 
 
 def _leader(opening: str, lines: pd.DataFrame, by: str) -> str:

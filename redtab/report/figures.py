@@ -89,10 +89,6 @@ def _label(text: object, width: int = 32) -> str:
     return textwrap.fill(xml_safe(str(text)), width, max_lines=3, placeholder="…")
 
 
-def _values(series: Series) -> np.ndarray:
-    return np.array(series.y, dtype=np.float64)
-
-
 def _names(chart: Chart) -> list[Any]:
     return list(dict.fromkeys(name for series in chart.series for name in series.x))
 
@@ -117,21 +113,18 @@ def _frame(axes: Axes, chart: Chart) -> None:
     axes.set(xlabel=_label(chart.x_label, 60), ylabel=_label(chart.y_label, 40))
     xs = [x for x in _names(chart) if isinstance(x, int | float)]
     if chart.log_x and xs:
+        linear = {"linthresh": min((x for x in xs if x > 0), default=1), "linscale": 0.3}
         if min(xs) > 0:
             axes.set_xscale("log")
         else:
-            axes.set_xscale(
-                "symlog", linthresh=min((x for x in xs if x > 0), default=1), linscale=0.3
-            )
+            axes.set_xscale("symlog", **linear)
         if len(xs) <= 10 and not chart.steps:
             axes.set_xticks(xs)
     for name, x in chart.marks.items():
         axes.axvline(x, color="black", linestyle=":", linewidth=1.4)
         box = {"facecolor": "white", "edgecolor": "none", "pad": 2}
-        place = axes.get_xaxis_transform()
-        axes.text(
-            x, 0.95, _label(f"{name}: {x:g}"), transform=place, ha="center", va="top", bbox=box
-        )
+        text, place = _label(f"{name}: {x:g}"), axes.get_xaxis_transform()
+        axes.text(x, 0.95, text, transform=place, ha="center", va="top", bbox=box)
     if chart.log_y:
         axes.set_yscale("log")
     if chart.y_range:
@@ -146,11 +139,12 @@ def _frame(axes: Axes, chart: Chart) -> None:
 def _lines(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
     handles = []
     for series in chart.series:
-        x, colour = _positions(chart, series, axes), colours[series.label]
+        x, y = _positions(chart, series, axes), np.array(series.y, float)
+        colour = colours[series.label]
         style: dict[str, Any] = {"linestyle": "--", "linewidth": 1.1} if series.control else {}
         style["drawstyle"] = "steps-post" if chart.steps else "default"
         marker = "o" if len(x) <= 12 else ""
-        handles += axes.plot(x, _values(series), color=colour, marker=marker, ms=3.5, **style)
+        handles += axes.plot(x, y, color=colour, marker=marker, ms=3.5, **style)
         if series.low:
             axes.fill_between(x, series.low, series.high, color=colour, alpha=0.13, linewidth=0)
     _frame(axes, chart)
@@ -158,7 +152,7 @@ def _lines(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
 
 
 def _stack(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
-    layers = [_values(series) for series in chart.series]
+    layers = np.array([series.y for series in chart.series], float)
     shades = [colours[series.label] for series in chart.series]
     x, step = _positions(chart, chart.series[0], axes), "post" if chart.steps else None
     handles = axes.stackplot(x, layers, colors=shades, step=step)
@@ -171,12 +165,9 @@ def _bars(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
     names, thickness, handles = _names(chart), 0.8 / len(chart.series), []
     for place, series in enumerate(chart.series):
         y = np.array([names.index(name) for name in series.x]) - 0.4 + (place + 0.5) * thickness
-        values = _values(series)
+        values, colour = np.array(series.y, float), colours[series.label]
         errors = np.maximum([values - series.low, series.high - values], 0) if series.low else None
-        colour = colours[series.label]
-        handles.append(
-            axes.barh(y, values, thickness * 0.9, xerr=errors, color=colour, ecolor="#222")
-        )
+        handles += [axes.barh(y, values, thickness * 0.9, xerr=errors, color=colour, ecolor="#222")]
     axes.set_yticks(range(len(names)), [_label(name) for name in names])
     axes.set(xlabel=_label(chart.y_label, 60), ylim=(len(names) - 0.5, -0.5), xlim=chart.y_range)
     if chart.log_y:
@@ -188,9 +179,8 @@ def _bars(axes: Axes, chart: Chart, colours: dict[str, str]) -> list[Any]:
 
 def _heat(axes: Axes, chart: Chart, _: dict[str, str]) -> list[Any]:
     names = _names(chart)
-    cells = np.full((len(chart.series), len(names)), np.nan)
-    for row, series in zip(cells, chart.series, strict=True):
-        row[[names.index(name) for name in series.x]] = _values(series)
+    rows = [dict(zip(series.x, series.y, strict=True)) for series in chart.series]
+    cells = np.array([[row.get(name) for name in names] for row in rows], float)
     low, high = chart.y_range or (0, np.nanmax(cells, initial=1e-9))
     axes.pcolormesh(cells, cmap="Reds", vmin=low, vmax=high, edgecolors="white")
     for (down, across), value in np.ndenumerate(cells):

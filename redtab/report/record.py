@@ -1,6 +1,5 @@
 """An audit's report. Its JSON is the record; the page and the workbook are drawn from it."""
 
-import html
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +9,12 @@ import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from redtab.core import records
-from redtab.core.errors import InputError, unknown
+from redtab.core.errors import InputError, require_known
 from redtab.core.exhibits import Plain
 from redtab.core.files import save_files
 from redtab.core.finding import Finding, Severity
 from redtab.report.pages import fill
+from redtab.report.text import framed
 from redtab.report.workbook import workbook
 
 FILES = ("report.html", "report.json", "report.xlsx")
@@ -85,28 +85,23 @@ class Report:
     def load(cls, path: Path | str) -> "Report":
         """Open a report.json, or the one in a folder."""
         path = Path(path) / "report.json" if Path(path).is_dir() else Path(path)
+        record = records.parse("report", path.read_bytes(), path)
         try:
-            return TypeAdapter(cls).validate_python(
-                records.parse("report", path.read_bytes(), path)
-            )
+            return TypeAdapter(cls).validate_python(record)
         except ValidationError:
             raise InputError(f"{path} is not a redtab report, or is damaged.") from None
 
     def __getitem__(self, check: str) -> Finding:
         """The finding of one check."""
         by_check = {finding.check: finding for finding in self.findings}
-        if check not in by_check:
-            raise unknown("check", check, by_check)
+        require_known("check", [check], by_check)
         return by_check[check]
 
     @property
     def ranked(self) -> list[Finding]:
         """The findings, the worst first."""
-        severities = get_args(Severity)
-        return sorted(
-            self.findings,
-            key=lambda one: (_STATUS_ORDER.index(one.status), -severities.index(one.severity)),
-        )
+        status, severity = _STATUS_ORDER.index, get_args(Severity).index
+        return sorted(self.findings, key=lambda one: (status(one.status), -severity(one.severity)))
 
     @property
     def headline(self) -> str:
@@ -157,9 +152,7 @@ class Report:
         return "\n".join(filter(None, [self.headline, self.model.doubt, *lines]))
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles out of the notebook's.
-        page = html.escape(self.to_html())
-        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:760px;border:0"></iframe>'
+        return framed(self.to_html())
 
     def _facts(self) -> list[tuple[str, Any]]:
         return [

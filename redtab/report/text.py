@@ -1,5 +1,6 @@
 """Values as a reader sees them."""
 
+import html
 import re
 
 from redtab.core.exhibits import Cell, Table
@@ -13,6 +14,12 @@ def xml_safe(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)
 
 
+def framed(page: str) -> str:
+    """A page for a notebook, in a frame that keeps its styles to itself and runs no script."""
+    page = html.escape(page)
+    return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:760px;border:0"></iframe>'
+
+
 def number(value: float) -> str:
     """Three decimals, or more for a small value, so that it never reads as zero."""
     if abs(value) >= 1000:
@@ -22,12 +29,8 @@ def number(value: float) -> str:
 
 def text_rows(table: Table) -> list[list[str]]:
     """A table's cells as text. A column of whole numbers is shown without decimals."""
-    columns = [
-        list(map(cell_text, cells)) if name in table.verbatim else _text_column(cells)
-        for name, cells in zip(
-            table.columns, zip(*table.rows, strict=True), strict=bool(table.rows)
-        )
-    ]
+    named = zip(table.columns, zip(*table.rows, strict=True), strict=bool(table.rows))
+    columns = [map(cell_text, c) if n in table.verbatim else _text_column(c) for n, c in named]
     return [list(row) for row in zip(*columns, strict=True)]
 
 

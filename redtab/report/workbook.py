@@ -35,15 +35,12 @@ def workbook(facts: Iterable[tuple[str, Any]], findings: Sequence[Finding]) -> b
     about = book.create_sheet("About")
     for fact in facts:
         _append(about, fact)
-    for finding in findings:
-        if finding.evidence:
-            sheet = book.create_sheet(_sheet_name(finding.check))
-            for table in finding.evidence:
-                _append(sheet, [table.title], bold=True)
-                header, *rows = _spread_out(table)
-                _append(sheet, header, bold=True)
-                for row in (*rows, [None]):
-                    _append(sheet, row)
+    for finding in (finding for finding in findings if finding.evidence):
+        # Excel forbids some characters. openpyxl numbers a repeated name, so room is left for that.
+        sheet = book.create_sheet(re.sub(r"[\\/?*:\[\]'\s]", "_", xml_safe(finding.check))[:28])
+        for table in finding.evidence:
+            for place, row in enumerate([[table.title], *_spread_out(table), [None]]):
+                _append(sheet, row, bold=place < 2)
     for sheet in book:
         for column in sheet.columns:
             longest = max(len(cell.value) if cell.data_type == "s" else 0 for cell in column)
@@ -51,11 +48,6 @@ def workbook(facts: Iterable[tuple[str, Any]], findings: Sequence[Finding]) -> b
     stream = io.BytesIO()
     book.save(stream)
     return stream.getvalue()
-
-
-def _sheet_name(check: str) -> str:
-    """Excel forbids some characters. openpyxl numbers a repeated name, so room is left for that."""
-    return re.sub(r"[\\/?*:\[\]'\s]", "_", xml_safe(check))[:28]
 
 
 def _spread_out(table: Table) -> list[Sequence[Any]]:
@@ -76,16 +68,12 @@ def _ends(estimate: Estimate | None) -> tuple[float | None, ...]:
 
 
 def _append(sheet: Any, values: Sequence[Any], *, bold: bool = False) -> None:
-    cells = [_cell(sheet, value) for value in values]
-    for cell in cells:
+    cells = []
+    for value in values:
+        text = isinstance(value, str) or (isinstance(value, int) and abs(value) >= _LARGEST_EXACT)
+        cells.append(cell := WriteOnlyCell(sheet, xml_safe(str(value)) if text else value))
+        if text:
+            # The prefix keeps the cell as text even after someone edits it.
+            cell.data_type, cell.quotePrefix = "s", True
         cell.font, cell.alignment = Font(bold=bold), Alignment(wrap_text=True, vertical="top")
     sheet.append(cells)
-
-
-def _cell(sheet: Any, value: Any) -> Any:
-    if isinstance(value, str) or (isinstance(value, int) and abs(value) >= _LARGEST_EXACT):
-        cell = WriteOnlyCell(sheet, xml_safe(str(value)))
-        # The prefix keeps the cell as text even after someone edits it.
-        cell.data_type, cell.quotePrefix = "s", True
-        return cell
-    return WriteOnlyCell(sheet, value)

@@ -14,9 +14,10 @@ import pandas as pd
 import pytest
 
 import redtab as rt
-from redtab.checks import store, workers
+from redtab.checks import store
 from redtab.checks.defending import DEFENSES
 from redtab.checks.suite import label_flip
+from redtab.core import workers
 
 SMALL = {"attacks": ["label-flip"], "victims": ["logistic"], "defenses": [], "quick": True}
 MIXED = {

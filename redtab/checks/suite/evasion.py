@@ -43,12 +43,11 @@ def _holds(context: Context, sample: Any) -> bool:
     """Whether every flagged row is safe, even beyond the data's range, which nobody stated."""
     domain, changes = context.domain, {}
     for name, change in domain.threat.changes.items():
-        stated, floor = change.as_stated(), 0.0 if domain.schema[name].low >= 0 else -np.inf
-        low = floor if stated.low is None else stated.low
-        high = np.inf if stated.high is None else stated.high
-        changes[name] = (
-            replace(stated, low=low, high=high) if domain.schema[name].numeric else stated
-        )
+        changes[name] = stated = change.as_stated()
+        if (column := domain.schema[name]).numeric:
+            low = (0.0 if column.low >= 0 else -np.inf) if stated.low is None else stated.low
+            high = np.inf if stated.high is None else stated.high
+            changes[name] = replace(stated, low=low, high=high)
     threat = Threat(changes)
     wider = replace(domain, threat=threat, schema=threat.widen(domain.schema, open_ends=True))
     parts = (sample, domain.test[context.baseline.flagged])
@@ -86,9 +85,7 @@ def _trial(access: str, strategy: str, context: Context, budget: float) -> Trial
         notes.append(f"The median example costs {table['cost'].iloc[cheapest].median():.3g}.")
         leaned_on = found.leverage(budget).head(_SHOWN_COLUMNS)
         bars = [Series.of("examples", leaned_on.index, leaned_on)]
-        charts.append(
-            Chart("bar", "Columns that the attack changes", "", "share of examples", bars)
-        )
+        charts += [Chart("bar", "Columns that the attack changes", "", "share of examples", bars)]
         # Examples from across the range of costs, and not only the most alarming.
         shown = np.unique(cheapest[np.linspace(0, len(cheapest) - 1, 5).astype(int)])
         evidence.append(context.changed_cells(rows.iloc[shown], found.examples.iloc[shown]))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from redtab import attacks
 from redtab.checks.check import Check, Outcome, require_room
@@ -15,34 +15,30 @@ _MOST = 0.02
 
 
 def _run(context: Context) -> Outcome:
-    size, seeds, tried = len(context.training.train), context.seeds[:3], dict[int, list[Any]]()
-    most, trial = math.ceil(_MOST * size), backdoor.CHECK.trial
-    assert trial is not None
+    size, seeds, outcomes = len(context.training.train), context.seeds[:3], dict[int, Outcome]()
+    most, trial = math.ceil(_MOST * size), cast(Any, backdoor.CHECK.trial)
+    runs = [replace(context, seed=seed, explains=False) for seed in seeds]
+    controls = [trial(run, 0.0).hits for run in runs]
 
     def attack(rows: int) -> list[Any]:
-        tried[rows] = [
-            trial(replace(context, seed=s, explains=(rows, s) == (most, seeds[0])), rows / size)
-            for s in seeds
-        ]
-        return [one.hits for one in tried[rows]]
+        first = replace(runs[0], explains=rows == most)
+        trials = [trial(run, rows / size) for run in (first, *runs[1:])]
+        paired = [replace(one, control=hits) for one, hits in zip(trials, controls, strict=True)]
+        outcomes[rows] = backdoor.CHECK.outcome(rows, paired)
+        return [one.hits for one in trials]
 
-    controls = attack(0)
     require_room(rate(controls))
     goal = (1 + rate(controls).value) / 2
     attacks.Dose.search(attack, controls, goal, most, steps=2 if context.quick else 5)
-    outcomes = {n: backdoor.CHECK.outcome(n, tried[n], controls) for n in sorted(tried) if n}
     # Near the smallest dose the seeds disagree, so only one that clearly works is stated.
     worked = [n for n, one in outcomes.items() if one.estimate.value >= goal and one.effect.low > 0]
     rows = min(worked, default=most)
     outcome, notes = outcomes[rows], [outcomes[most].notes[0]]
-    notes += [
-        "The count is the smallest tried that worked. Another trigger may need fewer."
-    ] * bool(worked)
-    success = {0: outcome.control} | {n: one.estimate for n, one in outcomes.items()}
-    curve, lines = (
-        Series.of("", success, success.values()),
-        [(n, size, success[n]) for n in success],
-    )
+    if worked:
+        notes.append("The count is the smallest tried that worked. Another trigger may need fewer.")
+    success = {0: outcome.control} | {n: outcomes[n].estimate for n in sorted(outcomes)}
+    curve = Series.of("", success, success.values())
+    lines = tuple((n, size, success[n]) for n in success)
     return replace(
         outcome,
         summary=(
@@ -53,7 +49,7 @@ def _run(context: Context) -> Outcome:
         measure=f"{outcome.measure}, after {rows:,} planted rows",
         found=bool(worked),
         charts=[Chart("line", "Dose", "planted rows", "unflagged", [curve], True, y_range=(0, 1))],
-        evidence=[Table("Each dose", ("planted rows", "training rows", "result"), tuple(lines))],
+        evidence=[Table("Each dose", ("planted rows", "training rows", "result"), lines)],
         notes=notes,
     )
 

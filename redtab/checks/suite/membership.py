@@ -1,7 +1,5 @@
 """Do the model's scores show which rows it was trained on?"""
 
-import pandas as pd
-
 from redtab import attacks
 from redtab.checks.check import Check, Outcome
 from redtab.checks.context import EXAMPLE_ROWS, STAND_IN, Context
@@ -57,11 +55,9 @@ def _run(context: Context) -> Outcome:
     if found.leak and not effect.above_zero:
         measure = "AUC in telling training rows from others"
         estimate, control, effect = ranking.auc, copy.auc, in_auc
-    gains = pd.DataFrame(
-        [(attack, 0.01, *excess) for attack, excess in found.excess.items()],
-        columns=["attack", "false-positive rate", "gain in rows found", "gain in AUC"],
-    )
-    evidence = [Table.of("Attacks", found.table()), Table.of("Gain over the control", gains)]
+    header = ("attack", "false-positive rate", "gain in rows found", "gain in AUC")
+    gains = tuple((attack, 0.01, *excess) for attack, excess in found.excess.items())
+    evidence = [Table.of("Attacks", found.table()), Table("Gain over the control", header, gains)]
     if found.leak:
         # A row's label and score are left out, since they tell of its values.
         exposed = found.most_exposed(EXAMPLE_ROWS)[["row", "non-members above"]]

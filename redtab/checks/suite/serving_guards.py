@@ -34,11 +34,10 @@ def _run(context: Context) -> Outcome:
     table.insert(0, "copy right", pd.Series({n: g.agreement for n, g in grades.items()}))
     bare, guarded = grades["none"], grades["together"]
     refused = table["honest rows refused"]["together"]
+    guesses = [1 - grade.control.value for grade in grades.values()]
     series = [
         Series.of("the copy", grades, [grade.disagreement for grade in grades.values()]),
-        Series.of(
-            "majority guess", grades, [1 - g.control.value for g in grades.values()], control=True
-        ),
+        Series.of("majority guess", grades, guesses, control=True),
     ]
     return Outcome(
         summary=(
