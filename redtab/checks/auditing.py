@@ -74,9 +74,9 @@ def audit(
     runner = Runner({"": {"": replace(context, memo={})}}, chosen)
     baseline, tell = context.baseline, cache(lambda name: announce(chosen[name].title))
     plans = [_plan(check, context) for check in chosen.values()]
-    wanted = [one for doses, over in plans for job in doses for one in runner.repeats(job, over)]
+    wanted = [job for plan in plans for job in plan]
     runner.run(wanted, workers=jobs, dask=dask, memo=context.memo, starting=lambda j: tell(j.check))
-    findings = [_finding(runner, context, *plan) for plan in plans]
+    findings = [_finding(runner, context, plan) for plan in plans]
     results = list(zip(chosen.values(), findings, strict=True))
     gaps = [f"{finding.title}: {finding.summary}" for finding in findings if not finding.tested]
     gaps += [f"{c.title}: not asked for." for name, c in all_checks().items() if name not in chosen]
@@ -107,22 +107,21 @@ def _dosed(check: Check, context: Context) -> Check:
         return replace(check, dose=1.0, run=cast(Any, check.dose))
 
 
-def _plan(check: Check, context: Context) -> tuple[list[Job], range]:
-    """The job at the graded dose, then those for its curve; and the seeds to repeat them with."""
-    job = Job("", "", check.name, NO_DEFENSE, check.graded_dose(context), context.seed)
+def _plan(check: Check, context: Context) -> list[Job]:
+    """The job at the graded dose, and then those for its curve."""
     curve = () if check.run or (context.quick and check.retrains) else check.curve
-    doses = [job._replace(dose=job.dose * times) for times in (1, *curve)]
-    return doses, context.seeds if check.controls_apart else context.seeds[:1]
+    dose = check.graded_dose(context)
+    return [Job("", "", check.name, NO_DEFENSE, dose * times) for times in (1, *curve)]
 
 
-def _finding(runner: Runner, context: Context, jobs: list[Job], seeds: range) -> Finding:
-    check, finding = runner.checks[jobs[0].check], runner.finding(jobs[0], seeds)
+def _finding(runner: Runner, context: Context, jobs: list[Job]) -> Finding:
+    check, finding = runner.checks[jobs[0].check], runner.finding(jobs[0])
     if finding.tested and not check.run:
-        facts = list(runner.trials(jobs[0], seeds)[0].facts)
+        facts = list(runner.trials(jobs[0])[0].facts)
         lines: list[Any] = [(0.0, *[None] * len(facts), finding.control)] * check.retrains
         for job in sorted(jobs):
-            if estimate := runner.finding(job, seeds).estimate:
-                own = runner.trials(job, seeds)[0].facts
+            if estimate := runner.finding(job).estimate:
+                own = runner.trials(job)[0].facts
                 lines.append((job.dose, *(plain(own.get(name)) for name in facts), estimate))
         header = (check.unit, *(name.replace("_", " ") for name in facts), "result")
         curve = Series.of("", (line[0] for line in lines), (line[-1] for line in lines))
@@ -136,7 +135,7 @@ def _finding(runner: Runner, context: Context, jobs: list[Job], seeds: range) ->
         return replace(finding, in_scope=finding.in_scope and not context.stand_in_reason)
     notes = [*finding.notes, f"Each copy is fitted on {len(context.training.train):,} clean rows."]
     if not check.run:
-        notes.append(f"Each point is the mean of {len(seeds)} retrainings.")
+        notes.append(f"Each point is the mean of {len(context.seeds)} retrainings.")
     if context.matched is not context.training:
         notes.append("The copies' threshold makes them flag as many rows as the model.")
     if not context.stand_in_reason:

@@ -86,12 +86,11 @@ def compare(
     guarding = dict.fromkeys([NO_DEFENSE, *one_or_many(usual if defenses is None else defenses)])
     require_known("defense", guarding, DEFENSES)
     require_known("attack of this comparison", doses or (), checks)
-    repeats = range(seed, seed + seeds)
-    loaded, notes = _load(domains, _victims(victims), quick, repeats)
+    loaded, notes = _load(domains, _victims(victims), quick, range(seed, seed + seeds))
     if not (checks and loaded and all(loaded.values())):
         raise InputError("A comparison needs a domain, a victim and an attack.")
     lines = [
-        Job(name, victim, check.name, defense, dose, seed)
+        Job(name, victim, check.name, defense, dose)
         for name, own in loaded.items()
         for victim, check, defense in product(own, checks.values(), guarding)
         if defense == NO_DEFENSE
@@ -99,8 +98,8 @@ def compare(
         for dose in _doses(check, doses or {}, replace(own[victim], memo={}))
     ]
     runner = Runner(loaded, {_CLEAN.name: _CLEAN, **checks})
-    wanted = [job for one in (*map(_clean, lines), *lines) for job in runner.repeats(one, repeats)]
     store = None if out is None else Store(Path(out, "cells"), loaded, checks)
+    wanted = [*map(_clean, lines), *lines]
     runner.run(wanted, workers=jobs, dask=dask, store=store, progress=progress)
     table = pd.DataFrame([_line(runner, job) for job in lines])
     table = table.reindex(columns=[*_NAMES, "rows", *_NUMBERS, "message"])
@@ -201,23 +200,22 @@ def _clean(job: Job) -> Job:
 def _line(runner: Runner, job: Job) -> dict[str, Any]:
     """One line of the table: a finding over all seeds, and what its defense prevents and costs."""
     context, check = runner.domains[job.domain][job.victim], runner.checks[job.check]
-    seeds, simulated = context.seeds, context.domain.simulated
-    found, bare = runner.finding(job, seeds), job._replace(defense=NO_DEFENSE)
-    names = (job.domain, simulated, *job[1:4], check.unit, job.dose, found.status, len(seeds))
-    line: dict[str, Any] = dict(zip(_NAMES, names, strict=True))
+    found, bare = runner.finding(job), job._replace(defense=NO_DEFENSE)
+    line = job._asdict() | {"attack": job.check, "unit": check.unit, "status": found.status}
+    line |= {"simulated": context.domain.simulated, "seeds": len(context.seeds)}
     if found.estimate is None or found.effect is None:
         return line | {"rows": 0, "message": found.summary}
     line |= {"rows": found.estimate.total or 0, "message": ""}
     estimates: Any = {"success": found.estimate, "control": found.control, "effect": found.effect}
-    clean = (runner.trials(_clean(one), seeds) for one in (job, bare))
+    clean = (runner.trials(_clean(one)) for one in (job, bare))
     served, undefended = ([t.hits for t in side if isinstance(t, Trial)] for side in clean)
     line["auc"] = np.mean(served) if served else np.nan
     if job != bare and served and undefended:
         estimates["price"] = gain(undefended, served)
-    if job != bare and (unchecked := runner.finding(bare, seeds)).effect is not None:
+    if job != bare and (unchecked := runner.finding(bare)).effect is not None:
         # Effects, not successes: a filter that only makes the model flag more prevents nothing.
         if check.retrains:
-            estimates["prevented"] = gain(*(_harm(runner.trials(j, seeds)) for j in (bare, job)))
+            estimates["prevented"] = gain(*(_harm(runner.trials(j)) for j in (bare, job)))
         else:
             estimates["prevented"] = difference(*map(_if_used, (unchecked, found)))
     for name, one in estimates.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -122,7 +122,8 @@ class GuardTrial:
             if _has(guards, ProbeMonitor):
                 queries, calls = min(queries, len(pool)), 1
         options: Any = {"pool": pool, "queries": queries, "calls": calls, "seed": self.seed}
-        with self._oracle(guards, informed and _has(guards, DecisionsOnly)) as oracle:
+        with _new_client(guards) as own:
+            oracle = self._oracle(own, informed and _has(guards, DecisionsOnly))
             try:
                 copy = extract(oracle, self.domain, **options)
             except NotApplicable:
@@ -140,7 +141,8 @@ class GuardTrial:
         if informed:
             sent = len(rows) * (1 + _PADDING * hides)
             queries = max(1, _within(guards, queries * sent) // sent)
-        with self._oracle([self._pad, *guards] if hides else guards, informed) as oracle:
+        with _new_client(guards) as own:
+            oracle = self._oracle([self._pad, *own] if hides else own, informed)
             found = evade(oracle, self.domain, rows, queries=queries, seconds=None, seed=self.seed)
         # The changed record is then filed under its owner's name, so only its content is checked.
         served = guarded(self.score, _without(guards, ClientGuard))(found.examples)
@@ -155,7 +157,8 @@ class GuardTrial:
         obstacle and is left out.
         """
         known = self._references.behind([g for g in guards if isinstance(g, AnswerGuard)])
-        with self._oracle(_without(guards, QueryBudget)) as oracle:
+        with _new_client(_without(guards, QueryBudget)) as own:
+            oracle = self._oracle(own)
             found = infer_membership(oracle, self.domain, references=known, seed=self.seed)
         if found.saturated:
             return None
@@ -168,8 +171,8 @@ class GuardTrial:
         """
         answers = np.empty(len(self.honest))
         for batch in self._batches:
-            with self._oracle(guards) as oracle:
-                answers[batch] = oracle(self.honest.iloc[batch])
+            with _new_client(guards) as own:
+                answers[batch] = guarded(self.score, own)(self.honest.iloc[batch])
         served, lost = ~np.isnan(answers), np.nan
         positive = self.domain.labels(self.honest)[served]
         if 0 < positive.sum() < len(positive):
@@ -179,13 +182,12 @@ class GuardTrial:
 
     def _line(self, guards: Sequence[Guard], measures: list[str]) -> dict[str, Any]:
         line: dict[str, Any] = {}
-        attackers = {"unaware": False, "informed": True}
         if "extraction" in measures:
-            for name, informed in attackers.items():
+            for name, informed in (("unaware", False), ("informed", True)):
                 grade = self.steal(guards, informed=informed)
-                line[f"copy wrong, {name}"] = None if grade is None else grade.disagreement
+                line[f"copy wrong, {name}"] = grade and grade.disagreement
         if "evasion" in measures:
-            tries = [self.evade(guards, informed=informed) for informed in attackers.values()]
+            tries = [self.evade(guards, informed=informed) for informed in (False, True)]
             # Knowing about a guard includes knowing when to ignore it.
             best = max(tries, key=lambda each: (each.success.value, -np.nan_to_num(each.cost)))
             line["evaded, unaware"], line["evaded, informed"] = tries[0].success, best.success
@@ -200,16 +202,8 @@ class GuardTrial:
         options: Any = {"count": 4, "rows": self.members, "seed": self.seed}
         return train_references(self.learner, self.domain, **options)
 
-    @contextmanager
-    def _oracle(self, guards: Sequence[Guard], labels: bool = False) -> Iterator[Oracle]:
-        """The model as a new client meets it. The guards forget the client afterwards."""
-        client, access = object(), cast(Any, "label" if labels else "score")
-        try:
-            yield Oracle(self.score, self.domain, access=access, guards=for_client(guards, client))
-        finally:
-            for guard in guards:
-                if isinstance(guard, ClientGuard):
-                    guard.forget(client)
+    def _oracle(self, guards: Sequence[Guard], labels: bool = False) -> Oracle:
+        return Oracle(self.score, self.domain, access="label" if labels else "score", guards=guards)
 
     def _pad(self, score: ScoreFunction) -> ScoreFunction:
         """Send each probe between real rows, and keep only the probes' answers."""
@@ -222,6 +216,18 @@ class GuardTrial:
             return score(mixed)[:: 1 + _PADDING]
 
         return padded
+
+
+@contextmanager
+def _new_client(guards: Sequence[Guard]) -> Iterator[list[Guard]]:
+    """The guards as a new client meets them. They forget the client afterwards."""
+    client = object()
+    try:
+        yield for_client(guards, client)
+    finally:
+        for guard in guards:
+            if isinstance(guard, ClientGuard):
+                guard.forget(client)
 
 
 def _has(guards: Sequence[Guard], kind: Any) -> bool:

@@ -1,7 +1,7 @@
 """Repeating checks over models, doses, defenses and seeds: the audit and the comparison both."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -25,14 +25,14 @@ Result = Trial | Outcome | Finding
 
 
 class Job(NamedTuple):
-    """One trial. A dose of 0 is the control of a check that retrains."""
+    """A trial, which the runner repeats with each `seed`. A dose of 0 is a retrained control."""
 
     domain: str
     victim: str
     check: str
     defense: str
     dose: float
-    seed: int
+    seed: int = 0
 
 
 class Runner:
@@ -42,12 +42,6 @@ class Runner:
         self.domains, self.checks = domains, checks
         self.results: dict[Job, Result] = {}
         self.computed = 0
-
-    def repeats(self, job: Job, seeds: Sequence[int]) -> list[Job]:
-        """`job` with each seed, and then any controls that are jobs of their own."""
-        apart = self.checks[job.check].controls_apart and job.dose
-        doses = (job.dose, 0.0) if apart else (job.dose,)
-        return [job._replace(dose=dose, seed=seed) for dose in doses for seed in seeds]
 
     def run(
         self,
@@ -60,7 +54,7 @@ class Runner:
         progress: bool = False,
         starting: Callable[[Job], None] = lambda _: None,
     ) -> None:
-        """Do the jobs that are not in the `store`. In this process they may share a `memo`."""
+        """Do the trials that are not in the `store`. In this process they share any `memo`."""
         if workers is not None and workers < 1:
             raise InputError(f"Give 1 job or more, not {workers}.")
 
@@ -69,8 +63,9 @@ class Runner:
             self.results |= {job: value for job, value in stored.items() if value}
             return [job for job, value in stored.items() if value is None]
 
+        wanted = unfinished(one for job in jobs for one in self._repeats(job))
         batches = defaultdict(list)
-        for job in (wanted := unfinished(jobs)):
+        for job in wanted:
             batches[self._batch(job)].append(job)
         if not wanted:
             return
@@ -97,24 +92,31 @@ class Runner:
                 self.computed += len(results)
                 bar.update(len(results))
 
-    def trials(self, job: Job, seeds: Sequence[int]) -> list[Any]:
+    def trials(self, job: Job) -> list[Any]:
         """What each seed's job gave, with its control, or else why some gave nothing."""
-        values: list[Any] = [self.results[one] for one in self.repeats(job, seeds)]
-        own, apart = values[: len(seeds)], values[len(seeds) :]
+        results: dict[Job, Any] = {one: self.results[one] for one in self._repeats(job)}
+        own = [result for one, result in results.items() if one.dose == job.dose]
+        apart = [result for one, result in results.items() if one.dose != job.dose]
         failures = [value for value in (*apart, *own) if isinstance(value, Finding)]
         paired = (replace(one, control=clean.hits) for one, clean in zip(own, apart, strict=False))
         return failures or list(paired) or own
 
-    def finding(self, job: Job, seeds: Sequence[int]) -> Finding:
-        """The finding of `job` over these seeds, or the worst reason why there is none."""
-        check, own = self.checks[job.check], self.trials(job, seeds)
+    def finding(self, job: Job) -> Finding:
+        """The finding of `job` over its seeds, or the worst reason why there is none."""
+        check, own, seed = self.checks[job.check], self.trials(job), self._repeats(job)[0].seed
         if isinstance(own[0], Finding):
             return cast(Finding, min(own, key=lambda failure: failure.status != "error"))
         try:
-            outcome = _pooled(own) if check.run else check.outcome(job.dose, own)
-            return check.grade(outcome, job.seed)
+            return check.grade(_pooled(own) if check.run else check.outcome(job.dose, own), seed)
         except Exception as error:
-            return check.failure(error, job.seed)
+            return check.failure(error, seed)
+
+    def _repeats(self, job: Job) -> list[Job]:
+        """`job` with each seed, and then its controls. An audit repeats only what retrains."""
+        context, apart = self.domains[job.domain][job.victim], self.checks[job.check].controls_apart
+        seeds = context.seeds[:1] if context.audit and not apart else context.seeds
+        doses = (job.dose, 0.0) if apart else (job.dose,)
+        return [job._replace(dose=dose, seed=seed) for dose in doses for seed in seeds]
 
     def _batch(self, job: Job) -> tuple[object, ...]:
         """A batch shares its costly step: a filtered table, a clean model or a search."""
