@@ -29,7 +29,7 @@ def checked(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
     """Hold a public function's arguments to their annotations.
 
     An `int` is a count or a seed, so it is never negative, and may come as 40.0. A `float` is never
-    NaN. Any collection may stand for another. Text and paths are left to the function.
+    NaN. Any collection may stand for another. Free text and paths are left to the function.
     """
     names = list(inspect.signature(function).parameters)
 
@@ -89,8 +89,9 @@ def _validated(name: str, value: Any, annotation: Any, validator: SchemaValidato
         return validator.validate_python(value)
     except ValidationError as error:
         problems = error.errors()
-    if get_origin(annotation) is Literal:
-        raise unknown(name, value, get_args(annotation))
+    for part in (annotation, *get_args(annotation)):
+        if get_origin(part) is Literal:
+            raise unknown(name, value, get_args(part))
     wanted = dict.fromkeys("a list" if p["type"] == "tuple_type" else p["msg"] for p in problems)
     slip, hint = problems[0]["input"], _HINTS.get(problems[0]["msg"], "")
     lead = "" if slip is value else "Each of "
@@ -98,7 +99,7 @@ def _validated(name: str, value: Any, annotation: Any, validator: SchemaValidato
 
 
 def _schema(annotation: Any, deep: bool) -> CoreSchema | None:
-    """What an annotation allows, with its choices and members if `deep`. None allows anything."""
+    """What an annotation allows, with its members if `deep`. None allows anything."""
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if hasattr(kind, "__value__"):  # NumPy's NDArray is an alias from Python 3.12 on.
         return _schema(kind.__value__, deep)
@@ -106,7 +107,7 @@ def _schema(annotation: Any, deep: bool) -> CoreSchema | None:
         choices: list[Any] = [_schema(part, deep) for part in parts if part is not NoneType]
         either: Any = cs.union_schema(choices, mode="left_to_right") if all(choices) else None
         return cs.nullable_schema(either) if either and NoneType in parts else either
-    if deep and kind is Literal:
+    if kind is Literal:
         return cs.literal_schema(list(parts))
     if deep and kind is tuple:
         return cs.tuple_variable_schema(_schema(parts[0], deep))

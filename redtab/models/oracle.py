@@ -9,7 +9,7 @@ import pandas as pd
 from redtab.core.arguments import checked, require_rows
 from redtab.core.arrays import Floats, ScoreFunction
 from redtab.core.domain import Domain
-from redtab.core.errors import BudgetExceeded, InputError, require_known
+from redtab.core.errors import BudgetExceeded, InputError
 from redtab.models.scoring import scorer
 
 Access = Literal["score", "label"]
@@ -41,7 +41,6 @@ class Oracle:
         budget: int | None = None,
         guards: Sequence[Guard] = (),
     ) -> None:
-        require_known("access", [access], ["score", "label"])
         if budget is not None and budget < 1:
             raise InputError(f"The query budget must be 1 or more, not {budget}.")
         wrapped = scorer(model, domain)

@@ -24,6 +24,10 @@ def domain(request):
     return small_domain(name, bool(simulated))
 
 
+def test_a_built_in_trigger_is_within_reach_of_many_positives(domain):
+    assert rt.attacks.carriers(domain, domain.trigger)[1].mean() > 1 / 3
+
+
 def victim(domain):
     return rt.models.train("xgboost", domain, n_estimators=15)
 

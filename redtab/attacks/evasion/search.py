@@ -13,7 +13,7 @@ from redtab.attacks.evasion.result import Evasion
 from redtab.attacks.evasion.space import Cost, Scale, Space
 from redtab.core.arguments import checked
 from redtab.core.domain import Domain, faultless
-from redtab.core.errors import BudgetExceeded, InputError, NotApplicable, require_known
+from redtab.core.errors import BudgetExceeded, InputError, NotApplicable
 from redtab.models.judging import judge
 from redtab.models.oracle import Oracle
 from redtab.models.scoring import Scorer, require_repeated, scorer
@@ -53,8 +53,6 @@ def evade(
     changes are ignored, and "safe" means safe within it. `strategy="ice"` makes a search with
     scores follow ICE curves alone, and `"random"` leaves them out.
     """
-    require_known("access", [access], ["white", "score", "label"])
-    require_known("strategy", [strategy], ["auto", "ice", "random"])
     for name, limit in (("queries", queries), ("seconds", seconds), ("budget", budget)):
         if limit is not None and not limit > 0:
             raise InputError(f"`{name}` must be above 0, not {limit}.")

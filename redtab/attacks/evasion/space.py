@@ -33,11 +33,8 @@ class Space:
     """
 
     def __init__(self, domain: Domain, rows: pd.DataFrame, cost: Cost, scale: Scale) -> None:
-        require_known("cost", [cost], ["l1", "linf", "l0"])
         if isinstance(scale, Mapping):
             require_known("column", scale, domain.features)
-        else:
-            require_known("scale", [scale], ["spread", "range"])
         self.domain, self.schema, self.norm = domain, domain.schema, cost
         self.original = self.schema.encode(rows)
         self.rows = rows = with_room(domain, rows)

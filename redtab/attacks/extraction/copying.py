@@ -16,7 +16,7 @@ from redtab.attacks.extraction.surrogate import SurrogateTree, design_matrix, su
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError, NotApplicable, require_known
+from redtab.core.errors import InputError, NotApplicable
 from redtab.core.schema import Schema
 from redtab.core.threads import one_blas_thread
 from redtab.models.encoding import Encoder, encoder
@@ -102,7 +102,6 @@ def extract(
     and guards then apply. The `kind` "tree" is one readable tree of `depth`, and "boosted" is
     boosted trees; "smooth" refits those from up to 6,000 scores. Judge it with `grade_copy`.
     """
-    require_known("kind of copy", [kind], ["smooth", "boosted", "tree"])
     if not 1 <= queries <= MAX_QUERIES:
         raise InputError(f"Give 1 to {MAX_QUERIES:,} queries, not {queries}.")
     if calls < 1 or depth < 1:

@@ -72,7 +72,6 @@ def plant_trigger(
     changes rows in place. Give a `count` to draw, narrowed as in `flip_labels`, or the
     `rows` to use, as positions or a mask.
     """
-    require_known("mode", [mode], ["append", "edit"])
     train = domain.train
     if rows is not None and count is None:
         chosen = _positions(rows, train)

@@ -1,7 +1,7 @@
 """Choosing a backdoor's trigger within the threat."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Mask
 from redtab.core.domain import Domain, faultless
-from redtab.core.errors import InputError, NotApplicable, require_known
+from redtab.core.errors import InputError, NotApplicable
 from redtab.core.trigger import Between, Trigger
 
 Style = Literal["rare", "random", "common", "jitter"]
@@ -37,7 +37,6 @@ def choose_trigger(
     hold. `"jitter"` takes ranges, within which each row gets its own value. The trigger has
     fewer than `columns` columns if the threat allows no more.
     """
-    require_known("style", [style], get_args(Style))
     rng = np.random.default_rng(seed)
     drawn: list[tuple[float, Trigger]] = []
     for _ in range(_ATTEMPTS):

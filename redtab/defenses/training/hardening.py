@@ -12,7 +12,7 @@ from redtab.core.arguments import checked
 from redtab.core.arrays import Floats, Mask, with_cells
 from redtab.core.column import Column
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError, NotApplicable, require_known
+from redtab.core.errors import InputError, NotApplicable
 from redtab.core.estimates import gain, rate
 from redtab.models.families.base import Family
 from redtab.models.judging import assess, judge
@@ -165,7 +165,6 @@ def _attacked(
 
 
 def _directions(domain: Domain, source: str) -> dict[str, int]:
-    require_known("source of directions", [source], ["threat", "data"])
     one_way = {"up": 1, "down": -1} if source == "threat" else {}
     return {
         name: one_way.get(change.direction) or risk_direction(domain.schema[name], domain)
