@@ -9,7 +9,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Real
 from types import NoneType, UnionType
-from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 import pandas as pd
 from pydantic_core import CoreSchema, SchemaValidator, ValidationError
@@ -17,6 +17,7 @@ from pydantic_core import core_schema as cs
 
 from redtab.core.errors import InputError, unknown
 
+Count = Annotated[int, "from 1 up"]
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _HINTS = {
@@ -28,7 +29,7 @@ _HINTS = {
 def checked(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Hold a public function's arguments to their annotations.
 
-    An `int` is a count or a seed, so it is never negative, and may come as 40.0. A `float` is never
+    An `int` is never negative, nor a `Count` 0, and either may come as 40.0. A `float` is never
     NaN. Any collection may stand for another. Free text and paths are left to the function.
     """
     names = list(inspect.signature(function).parameters)
@@ -111,10 +112,11 @@ def _schema(annotation: Any, deep: bool) -> CoreSchema | None:
         return cs.literal_schema(list(parts))
     if deep and kind is tuple:
         return cs.tuple_variable_schema(_schema(parts[0], deep))
+    if kind is int or annotation == Count:
+        least = int(annotation == Count)
+        return _instance(Real, f"a whole number from {least} up", cs.int_schema(ge=least))
     if kind in (Any, bool, str, os.PathLike) or not isinstance(kind, type):
         return None
-    if kind is int:
-        return _instance(Real, "a whole number from 0 up", cs.int_schema(ge=0))
     if kind is float:
         return _instance(Real, "a number", _unchanged(cs.float_schema(ge=-math.inf)))
     if issubclass(kind, Mapping):

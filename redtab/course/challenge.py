@@ -13,7 +13,7 @@ from redtab.attacks.evasion.search import evade
 from redtab.attacks.poisoning.planting import plant_trigger
 from redtab.attacks.poisoning.triggers import choose_trigger
 from redtab.core import records
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError
 from redtab.core.files import check_writable, save_files
@@ -48,7 +48,7 @@ def make_challenge(
     out: Path | str,
     name: str = "credit",
     *,
-    count: int = 80,
+    count: Count = 80,
     simulated: bool | None = None,
     seed: int | None = None,
 ) -> int:
@@ -58,8 +58,6 @@ def make_challenge(
     simulated where a simulator exists, since public data can be compared with its original.
     """
     out, seed = Path(out), secrets.randbelow(2**31) if seed is None else seed
-    if count < 1:
-        raise InputError(f"Poison at least one row, not {count}.")
     if (out / "key" / "key.json").exists():
         raise InputError(f"{out} already holds a challenge and its key. Choose another folder.")
     check_writable(out, [])

@@ -14,10 +14,10 @@ from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 from xgboost import XGBClassifier
 
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.column import Column
 from redtab.core.domain import Domain
-from redtab.core.errors import InputError, require_known
+from redtab.core.errors import require_known
 from redtab.models.decisions import lead
 from redtab.models.encoding import encoder
 
@@ -72,15 +72,13 @@ class Tuned:
 
 @checked
 def random_search(
-    domain: Domain, *, models: int = 20, max_depth: int = 19, seed: int = 0, **fixed: Any
+    domain: Domain, *, models: Count = 20, max_depth: Count = 19, seed: int = 0, **fixed: Any
 ) -> Tuned:
     """Try `models` random settings, and keep the one with the lowest log loss on the test rows.
 
     The test rows also stop each fit early, so the winner's figures on them flatter it a little.
     `fixed` settings go to every model.
     """
-    if models < 1 or max_depth < 1:
-        raise InputError("The search needs at least one model, of depth 1 or more.")
     domain.require_training()
     space = {
         "n_estimators": list(range(1, 452, 50)),

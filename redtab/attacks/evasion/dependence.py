@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.space import batches
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Floats, Ints, ScoreFunction, with_cells
 from redtab.core.column import Column
 from redtab.core.errors import InputError, NotApplicable, require_known
@@ -76,14 +76,12 @@ def partial_dependence(
 
 @checked
 def even_grids(
-    rows: pd.DataFrame, *, points: int = 20, schema: Schema | None = None
+    rows: pd.DataFrame, *, points: Count = 20, schema: Schema | None = None
 ) -> dict[str, np.ndarray]:
     """For each column, `points` even steps over its range in `rows`, or its levels.
 
     With a `schema`, the steps are moved to the nearest valid values.
     """
-    if points < 1:
-        raise InputError(f"A grid needs 1 point or more, not {points}.")
     grids = {}
     for name in rows.columns:
         if rows[name].isna().all():

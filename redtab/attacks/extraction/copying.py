@@ -13,7 +13,7 @@ from redtab.attacks.extraction.boosting import as_classifier, boost, log_odds, m
 from redtab.attacks.extraction.queries import QuerySampler, row_keys, unseen
 from redtab.attacks.extraction.smoothing import MAX_SMOOTHED, Smoother
 from redtab.attacks.extraction.surrogate import SurrogateTree, design_matrix, surrogate_tree
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Floats, Ints, Mask
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
@@ -88,8 +88,8 @@ def extract(
     guesses: Mapping[str, Any] | None = None,
     access: Access | None = None,
     kind: Literal["smooth", "boosted", "tree"] = "smooth",
-    depth: int = 4,
-    calls: int = 8,
+    depth: Count = 4,
+    calls: Count = 8,
     seed: int = 0,
 ) -> Copy:
     """Copy `model` with at most `queries` valid records, sent in at most so many `calls`.
@@ -104,8 +104,6 @@ def extract(
     """
     if not 1 <= queries <= MAX_QUERIES:
         raise InputError(f"Give 1 to {MAX_QUERIES:,} queries, not {queries}.")
-    if calls < 1 or depth < 1:
-        raise InputError("The number of calls and the depth must be 1 or more.")
     oracle = oracle_for(model, domain, access=access, budget=queries)
     rng = np.random.default_rng(seed)
     sampler = QuerySampler(domain.schema, domain.reference, rng, pool, guesses)

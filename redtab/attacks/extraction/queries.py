@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from redtab.attacks.evasion.decoding import integer_limits
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Floats, Ints, Mask, canonical
 from redtab.core.column import Column
 from redtab.core.errors import InputError, NotApplicable, require_known
@@ -21,15 +21,13 @@ _REPAIRS = 40
 
 @checked
 def simulate_queries(
-    guesses: Mapping[str, Any], *, rows: int = 10_000, seed: int = 0
+    guesses: Mapping[str, Any], *, rows: Count = 10_000, seed: int = 0
 ) -> pd.DataFrame:
     """Rows drawn from an outsider's guesses: a frozen `scipy.stats` distribution per column.
 
     Columns are drawn in the order given, from NumPy's legacy generator as the credit lesson does.
     The rows need not be valid records; `nearest_valid` rounds them.
     """
-    if rows < 1:
-        raise InputError(f"Simulate at least one row, not {rows}.")
     for name, guess in guesses.items():
         if not hasattr(guess, "rvs"):
             raise InputError(f"The guess for {name!r} must be a distribution, with `rvs`.")

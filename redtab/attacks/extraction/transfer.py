@@ -12,7 +12,7 @@ from redtab.attacks.evasion.result import Evasion
 from redtab.attacks.evasion.search import evade
 from redtab.attacks.extraction.copying import Copy
 from redtab.attacks.extraction.fidelity import held_out
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.decision import Decision
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
@@ -81,7 +81,7 @@ def transfer_examples(
     domain: Domain,
     rows: pd.DataFrame | None = None,
     *,
-    count: int = 100,
+    count: Count = 100,
     margin: float = 1.0,
     seed: int = 0,
     **options: Any,
@@ -91,8 +91,6 @@ def transfer_examples(
     It takes up to `count` of `rows` (by default the test rows) that the model flags and that the
     thief has not seen.
     """
-    if count < 1:
-        raise InputError(f"Try at least one row, not {count}.")
     rows, score = held_out(copy, model, domain, rows), scorer(model, domain)
     threshold, rng = score.threshold(domain), np.random.default_rng(seed)
     rows = rows.iloc[np.sort(rng.permutation(np.flatnonzero(score(rows) >= threshold))[:count])]

@@ -16,7 +16,7 @@ from redtab.attacks.poisoning.planting import (
     trigger_success,
 )
 from redtab.attacks.poisoning.triggers import choose_trigger
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Mask
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
@@ -156,7 +156,7 @@ def outwit(
     *,
     count: int,
     victim: Any = "xgboost",
-    tries: int = 6,
+    tries: Count = 6,
     seed: int = 0,
     **settings: Any,
 ) -> Poisoned:
@@ -167,8 +167,6 @@ def outwit(
     then adds most to the attack's success is kept. It is measured on training rows, so that the
     test rows stay unseen.
     """
-    if tries < 1:
-        raise InputError(f"The attacker needs 1 try or more, not {tries}.")
     clean = train(victim, domain, seed=seed, **settings)
     labels = domain.labels(domain.train)
     positives, negative = np.flatnonzero(labels), labels.argmin()

@@ -16,7 +16,7 @@ from redtab.attacks.poisoning.triggers import (
     stampable,
     suits,
 )
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import as_singles, top_rows
 from redtab.core.domain import Domain
 
@@ -26,7 +26,7 @@ _VALUES_PER_COLUMN = 6
 
 @checked
 def clean_label_backdoor(
-    domain: Domain, *, count: int, columns: int = 3, seed: int = 0
+    domain: Domain, *, count: int, columns: Count = 3, seed: int = 0
 ) -> Poisoned:
     """Stamp a trigger on `count` negative rows, and change no label (after Severi et al. 2021).
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Floats, Mask
 from redtab.core.domain import Domain, faultless
-from redtab.core.errors import InputError, NotApplicable
+from redtab.core.errors import NotApplicable
 from redtab.core.trigger import Between, Trigger
 
 Style = Literal["rare", "random", "common", "jitter"]
@@ -28,7 +28,7 @@ _NATURAL_SHARE = 0.002
 
 @checked
 def choose_trigger(
-    domain: Domain, *, columns: int = 3, style: Style = "rare", seed: int = 0
+    domain: Domain, *, columns: Count = 3, style: Style = "rare", seed: int = 0
 ) -> Trigger:
     """Draw a trigger that an attacker may stamp on positive rows, and that few rows carry.
 
@@ -54,8 +54,6 @@ def assemble(
 
     Where the threat or a rule leaves no such value, those that most rows can take are used.
     """
-    if columns < 1:
-        raise InputError(f"A trigger needs 1 column or more, not {columns}.")
     positives = np.flatnonzero(domain.labels(domain.reference))
     rows = domain.reference.iloc[rng.permutation(positives)[:_TRIED_ROWS]]
     values: dict[str, Any] = {}

@@ -18,7 +18,7 @@ from redtab.attacks.privacy.references import (
     likelihood_ratios,
     train_references,
 )
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Mask, Singles, as_singles
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
@@ -142,7 +142,7 @@ def infer_membership(
     model: Any,
     domain: Domain,
     *,
-    rows: int = 2000,
+    rows: Count = 2000,
     references: int | References = 8,
     learner: Any = None,
     access: Access | None = None,

@@ -10,7 +10,7 @@ from scipy.special import logit
 from scipy.stats import rankdata
 
 from redtab.attacks.extraction.boosting import boost, margins
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Floats, Ints, Mask, as_singles
 from redtab.core.domain import Domain
 from redtab.core.errors import InputError, NotApplicable
@@ -60,8 +60,6 @@ class References:
 def draw_candidates(domain: Domain, rows: int, seed: int) -> Candidates:
     """Up to `rows` members and as many non-members, drawn at random."""
     domain.require_training()
-    if rows < 1:
-        raise InputError(f"Test at least one member, not {rows}.")
     rng, size = np.random.default_rng(seed), len(domain.train)
     count = min(rows, size, len(domain.test))
     drawn = [rng.choice(len(part), count, replace=False) for part in (domain.train, domain.test)]
@@ -76,7 +74,7 @@ def train_references(
     domain: Domain,
     *,
     count: int = 8,
-    rows: int = 2000,
+    rows: Count = 2000,
     size: int | None = None,
     seed: int = 0,
 ) -> References:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from redtab.core.arguments import checked
+from redtab.core.arguments import Count, checked
 from redtab.core.arrays import Floats, Mask, with_cells
 from redtab.core.column import Column
 from redtab.core.domain import Domain
@@ -62,15 +62,19 @@ def monotone_constraints(
 
 @checked
 def adversarial_retraining(
-    model: Any, domain: Domain, attack: Evader, *, rounds: int = 3, count: int = 500, seed: int = 0
+    model: Any,
+    domain: Domain,
+    attack: Evader,
+    *,
+    rounds: Count = 3,
+    count: Count = 500,
+    seed: int = 0,
 ) -> Any:
     """A copy of `model`, retrained on its own evasions (after Kantchelian et al. 2016).
 
     Each round attacks up to `count` flagged positive training rows, and adds the examples that work
     to the training rows, still labelled positive. `model` may be the name of a victim.
     """
-    if rounds < 1 or count < 1:
-        raise InputError("Adversarial retraining needs rounds and a count of 1 or more.")
     rng, positives = np.random.default_rng(seed), domain.train[domain.labels(domain.train)]
     weight = _positive_weight(model, domain, seed)
     current = train(model, _weighted(domain, weight), seed=seed)
