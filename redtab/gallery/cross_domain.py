@@ -64,7 +64,7 @@ shown = shown.assign(dose=shown["dose"].map("{:g}".format))
 page.show(shown.assign(effect=pd.Series(effects, shown.index)), "At the highest dose")
 working = strongest["attack"][strongest["status"] == "found"].unique()
 page.say(
-    f"{len(working)} of the 5 attacks beat their control in the other domain"
+    f"{len(working)} of the 5 attacks have a clear effect in the other domain"
     f"{': ' if len(working) else ''}{', '.join(working)}."
 )
 page.note("The command redtab compare runs every attack on every domain, with defenses.")
